@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.18...3.31)
+project(ptiming LANGUAGES CXX)
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(pybind11 CONFIG REQUIRED)
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  set(default_os linux)
+else()
+  set(default_os generic)
+endif()
+set(PTIMING_OS ${default_os} CACHE STRING "Which csrc/os_*.cpp implements csrc/os.hpp")
+
+pybind11_add_module(_core
+  csrc/clock.cpp
+  csrc/gc_watch.cpp
+  csrc/loop.cpp
+  csrc/mapped_arrays.cpp
+  csrc/module.cpp
+  csrc/os_${PTIMING_OS}.cpp)
+target_compile_features(_core PRIVATE cxx_std_17)
+target_link_libraries(_core PRIVATE Python::NumPy)
+if(NOT MSVC)
+  target_compile_options(_core PRIVATE -Wall -Wextra)
+endif()
+
+install(TARGETS _core LIBRARY DESTINATION ptiming)

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+VENV ?= .venv
+# Any supported release will do, as in `make test TORCH=torch==2.11.0 VENV=.venv-2.11`.
+TORCH ?= torch==2.13.0
+
+BIN := $(VENV)/bin
+CXX_SOURCES := $(wildcard csrc/*.cpp)
+CXX_FILES := $(CXX_SOURCES) $(wildcard csrc/*.hpp)
+HEADER_FLAGS = $(shell $(BIN)/python -c "import numpy, pybind11, sysconfig; \
+	print(*('-isystem ' + path for path in \
+	(sysconfig.get_path('include'), numpy.get_include(), pybind11.get_include())))")
+
+.PHONY: install demo test lint format bench clean
+
+install: $(VENV)/.installed
+
+demo: install
+	$(BIN)/ptiming compare examples/resnet18.py:eager_and_compiled
+
+test: $(VENV)/.test-tools
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/.lint-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	printf '%s\n' $(CXX_SOURCES) | \
+		xargs -P 2 -I {} $(BIN)/clang-tidy --quiet {} -- -std=c++17 -Wall -Wextra $(HEADER_FLAGS)
+
+format: $(VENV)/.lint-tools
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+bench: install
+	$(BIN)/python -m bench
+
+clean:
+	rm -rf $(VENV) build dist
+
+$(VENV)/.torch:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet '$(TORCH)'
+	touch $@
+
+$(VENV)/.installed: $(VENV)/.torch pyproject.toml CMakeLists.txt $(CXX_FILES)
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+# Only the extra's own requirements: asking pip for '.[test]' would build the extension again.
+$(VENV)/.%-tools: pyproject.toml | $(VENV)/.installed
+	$(BIN)/python -c "from importlib.metadata import requires; \
+		print(*(r.partition(';')[0] for r in requires('ptiming') if r.endswith('\"$*\"')), sep='\n')" > $@.txt
+	$(BIN)/python -m pip install --quiet --requirement $@.txt
+	touch $@

@@ -1,0 +1,46 @@
+// The bindings. ptiming/_core.pyi gives their types.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "clock.hpp"
+#include "loop.hpp"
+#include "mapped_arrays.hpp"
+#include "os.hpp"
+#include "sample.hpp"
+
+namespace py = pybind11;
+using namespace py::literals;
+
+PYBIND11_MODULE(_core, module) {
+  using ptiming::Clock;
+  using ptiming::Loop;
+  using ptiming::Sample;
+
+  PYBIND11_NUMPY_DTYPE(Sample, calls, side, role, start_ns, elapsed_ns, thread_cpu_ns,
+                       process_cpu_ns, gc_ns, gc_collections, minor_faults, major_faults,
+                       voluntary_switches, involuntary_switches, first_cpu, last_cpu);
+
+  py::class_<Clock>(module, "Clock")
+      .def("now_ns", &Clock::now_ns)
+      .def_property_readonly("name", &Clock::name)
+      .def_property_readonly("resolution_ns", &Clock::resolution_ns)
+      .def_property_readonly("floor_ns", &Clock::floor_ns);
+  module.def("clock", &Clock::instance, py::return_value_policy::reference);
+
+  py::class_<Loop>(module, "Loop")
+      .def(py::init<py::tuple, py::tuple, py::tuple, py::object, py::object>(), "callables"_a,
+           "arguments"_a, "keywords"_a, "prepare"_a, "synchronize"_a)
+      .def(
+          "run",
+          [](Loop& loop, py::array_t<Sample, py::array::c_style> samples,
+             std::int64_t deadline_ns) {
+            loop.run(samples.mutable_data(), static_cast<std::size_t>(samples.size()), deadline_ns);
+          },
+          "samples"_a.noconvert(), "deadline_ns"_a)
+      .def_property_readonly("finished", &Loop::finished);
+
+  module.def("working_counters", &ptiming::os::working_counters);
+  module.attr("MAPPED_ALLOCATOR") = ptiming::make_mapped_allocator();
+  module.def("swap_array_allocator", &ptiming::swap_array_allocator, "allocator"_a);
+}

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+namespace ptiming {
+
+// One row of SAMPLE in ptiming/data/samples.py; the binding refuses an array of any other layout.
+struct Sample {
+  // The plan, which the caller writes.
+  std::uint32_t calls;
+  std::uint16_t side;
+  std::uint8_t role;
+
+  // What the loop saw.
+  std::int64_t start_ns;
+  std::int64_t elapsed_ns;
+  std::int64_t thread_cpu_ns;
+  std::int64_t process_cpu_ns;
+  std::int64_t gc_ns;
+  std::uint32_t gc_collections;
+  std::uint32_t minor_faults;
+  std::uint32_t major_faults;
+  std::uint32_t voluntary_switches;
+  std::uint32_t involuntary_switches;
+  std::int16_t first_cpu;
+  std::int16_t last_cpu;
+};
+
+}  // namespace ptiming

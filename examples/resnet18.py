@@ -1,0 +1,53 @@
+"""Is ResNet-18 faster when compiled?
+
+    ptiming compare examples/resnet18.py:eager_and_compiled
+
+The weights are random, so nothing is downloaded.
+"""
+
+import torch
+from torch import nn
+
+import ptiming
+
+
+def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
+    conv = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
+    nn.init.kaiming_normal_(conv.weight, mode="fan_out")
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.branch = nn.Sequential(
+            conv_norm(inputs, outputs, 3, stride), nn.ReLU(), conv_norm(outputs, outputs, 3)
+        )
+        self.shortcut = nn.Identity() if stride == 1 else conv_norm(inputs, outputs, 1, stride)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.relu(self.branch(x) + self.shortcut(x))
+
+
+def resnet18() -> nn.Module:
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    return nn.Sequential(
+        conv_norm(3, 64, 7, stride=2),
+        nn.ReLU(),
+        nn.MaxPool2d(3, stride=2, padding=1),
+        *map(Residual, widths, widths[1:]),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(512, 1000),
+    )
+
+
+def eager_and_compiled() -> tuple[nn.Module, object, tuple[torch.Tensor]]:
+    model = resnet18().eval().requires_grad_(False)
+    return model, torch.compile(model), (torch.randn(1, 3, 224, 224),)
+
+
+if __name__ == "__main__":
+    eager, compiled, args = eager_and_compiled()
+    print(ptiming.compare(eager, compiled, args=args))
