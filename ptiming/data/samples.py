@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Samples: TypeAlias = NDArray[np.void]
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
 
 # Mirrors csrc/sample.hpp.
 SAMPLE = np.dtype(
@@ -45,3 +46,7 @@ class Role(IntEnum):
     SWITCH_PROBE = 1
     LEAD_IN = 2
     PAIRED = 3
+
+
+def rows_of(samples: Samples, side: int, role: Role) -> Integers:
+    return np.flatnonzero((samples["side"] == side) & (samples["role"] == int(role)))

@@ -1,0 +1,5 @@
+import sys
+
+from ptiming.cli import main
+
+sys.exit(main())

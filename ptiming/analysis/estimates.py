@@ -1,0 +1,51 @@
+"""The speedup, or a lone side's median, with an interval that holds every doubt we can size."""
+
+import math
+
+import numpy as np
+
+from ptiming.data.samples import Flags
+from ptiming.data.summary import Estimate, Interval, Timing
+from ptiming.data.trace import Machine
+from ptiming.stats.intervals import median_interval, paired_interval, typical_difference
+
+
+def estimate_speedup(
+    baseline: Timing, candidate: Timing, baseline_first: Flags, machine: Machine, alpha: float
+) -> Estimate:
+    left, right = np.log(baseline.times), np.log(candidate.times)
+    low, high = paired_interval(left - right, baseline_first, alpha)
+    centre = min(max(typical_difference(left, right), low), high)
+
+    # What a switch still does to the timed samples is a bias, which no number of them shrinks.
+    for bias in (
+        math.log(baseline.switching.left_effect),
+        -math.log(candidate.switching.left_effect),
+    ):
+        low, high = min(low, low - bias), max(high, high - bias)
+
+    baseline_down, baseline_up = _rounding(baseline, machine)
+    candidate_down, candidate_up = _rounding(candidate, machine)
+    return _estimate(
+        centre, (low, high), (baseline_down - candidate_up, baseline_up - candidate_down)
+    )
+
+
+def estimate_median(timing: Timing, machine: Machine, alpha: float) -> Estimate:
+    bounds = median_interval(np.log(timing.times), alpha)
+    return _estimate(math.log(timing.median), bounds, _rounding(timing, machine))
+
+
+def _rounding(timing: Timing, machine: Machine) -> Interval:
+    """How far the true log time can lie from a median of readings, which is a whole step."""
+    share = machine.resolution_ns / 2 / (timing.median * 1e9 * timing.batch)
+    return math.log1p(-share) if share < 0.999 else -math.inf, math.log1p(share)
+
+
+def _estimate(centre: float, bounds: Interval, rounding: Interval) -> Estimate:
+    low, high = bounds[0] + rounding[0], bounds[1] + rounding[1]
+    return Estimate(
+        value=math.exp(centre),
+        interval=(math.exp(low), math.exp(high) if high < 700 else math.inf),
+        clock_limited=bounds[1] - bounds[0] < (rounding[1] - rounding[0]) / 4,
+    )

@@ -1,0 +1,103 @@
+"""The rare slow calls that a median hides."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptiming.data.samples import Flags, Floats, Integers, Role, rows_of
+from ptiming.data.summary import Stalls
+from ptiming.data.trace import Trace
+from ptiming.stats.centres import column_medians, median
+
+_SPIKE_EXCESS = 0.5  # Of the usual time.
+_LONGEST_TIME_SLICE_NS = 10e6
+_CHANCE_OF_FALSE_PERIOD = 1e-4
+
+
+@dataclass(frozen=True)
+class Spikes:
+    """The samples that took far longer than usual, and by how much."""
+
+    rows: Integers
+    excess_ns: Floats  # Per call.
+    among: int
+
+
+def find_spikes(rows: Integers, times_ns: Floats, usual_ns: float | Floats) -> Spikes:
+    excess = times_ns - usual_ns
+    spiked = excess > _SPIKE_EXCESS * usual_ns
+    return Spikes(rows[spiked], excess[spiked], among=rows.size)
+
+
+def with_lead_in_spikes(spikes: Spikes, trace: Trace, side: int) -> Spikes:
+    """Lead-in calls can be most of a side's calls, and so hold most of its stalls."""
+    length = trace.sides[side].lead_in
+    rows = rows_of(trace.samples, side, Role.LEAD_IN)
+    if length == 0 or len(rows) < 3 * length:
+        return spikes
+    # Each place after a switch has its own usual time.
+    table = rows[: len(rows) // length * length].reshape(-1, length)
+    times = trace.machine.ns_per_call(trace.samples, table)
+    more = find_spikes(table, times, column_medians(times))
+    return Spikes(
+        np.concatenate([spikes.rows, more.rows]),
+        np.concatenate([spikes.excess_ns, more.excess_ns]),
+        spikes.among + more.among,
+    )
+
+
+def describe_stalls(spikes: Spikes, trace: Trace, side: int, calm_ns: float, batch: int) -> Stalls:
+    own = ~_blamed_on_scheduler(trace, spikes.rows, spikes.excess_ns * batch)
+    rows, excess = spikes.rows[own], spikes.excess_ns[own]
+    if len(rows) == 0:
+        return Stalls()
+    large = excess >= _weighted_median(excess) / 3
+    rows, excess = np.sort(rows[large]), excess[large]
+    places = np.searchsorted(np.flatnonzero(trace.samples["side"] == side), rows)
+    period = _period(places, spikes.among, slack=int(batch > 1))
+    return Stalls(
+        count=len(rows),
+        among_calls=spikes.among * batch,
+        seconds=median(excess) * batch * 1e-9,
+        effect=1 + float(excess.sum()) / (spikes.among * calm_ns),
+        period=None if period is None else round(period * batch),
+    )
+
+
+def _blamed_on_scheduler(trace: Trace, rows: Integers, excess_ns: Floats) -> Flags:
+    samples, counters = trace.samples, trace.machine.counters
+    blamed = np.zeros(len(rows), np.bool_)
+    if "involuntary_switches" in counters:
+        # CPU time cannot tell here: OpenMP spins while it waits for a preempted worker.
+        blamed |= excess_ns <= samples["involuntary_switches"][rows] * _LONGEST_TIME_SLICE_NS
+        if "thread_cpu_ns" in counters:
+            off_cpu_ns = samples["elapsed_ns"][rows] - samples["thread_cpu_ns"][rows]
+            blamed |= (samples["voluntary_switches"][rows] == 0) & (off_cpu_ns > 0.75 * excess_ns)
+    return blamed
+
+
+def _weighted_median(sizes: Floats) -> float:
+    """The size of the spike that holds the middle of all the lost time."""
+    ranked = np.sort(sizes)
+    lost = ranked.cumsum()
+    return float(ranked[np.searchsorted(lost, lost[-1] / 2)])
+
+
+def _period(places: Integers, among: int, slack: int) -> float | None:
+    """The gap that most spikes keep, to within `slack` samples, unless chance would give it."""
+    gaps = np.diff(places)
+    if len(gaps) < 2:
+        return None
+    usual = np.sort(gaps)[(len(gaps) - 1) // 2]
+    kept = gaps[np.abs(gaps - usual) <= slack]
+    # Neighbouring slow samples are a burst, not a rhythm.
+    if usual <= 1 + slack or len(kept) < 0.6 * len(gaps):
+        return None
+    chance_each = min(1.0, (2 * slack + 1) * len(places) / among)
+    # Chernoff's bound on so many gaps keeping to the first by chance.
+    repeats, expected = len(kept) - 1, chance_each * (len(gaps) - 1)
+    if repeats <= expected:
+        return None
+    log_chance = repeats - expected - repeats * math.log(repeats / expected)
+    return float(kept.mean()) if log_chance < math.log(_CHANCE_OF_FALSE_PERIOD) else None

@@ -1,0 +1,72 @@
+"""Trace in, Summary out."""
+
+import math
+from dataclasses import replace
+
+from ptiming._native import off_heap
+from ptiming.analysis.causes import comparison_findings, measurement_findings
+from ptiming.analysis.estimates import estimate_median, estimate_speedup
+from ptiming.analysis.timing import describe_timing, timed_rows
+from ptiming.analysis.totals import total_disagrees
+from ptiming.analysis.verdicts import contradicts, judge
+from ptiming.data.summary import ComparisonSummary, Conditions, MeasurementSummary, Timing
+from ptiming.data.trace import Side, Trace
+
+
+@off_heap
+def summarise_measurement(trace: Trace) -> MeasurementSummary:
+    timing = describe_timing(trace, 0, timed_rows(trace, 0))
+    estimate = estimate_median(timing, trace.machine, 1 - trace.settings.confidence)
+    summary = MeasurementSummary(_conditions(trace), timing, estimate)
+    return replace(summary, findings=measurement_findings(summary))
+
+
+@off_heap
+def summarise_comparison(trace: Trace, side: int) -> ComparisonSummary:
+    """The candidate at index `side` against the baseline."""
+    baseline_rows, candidate_rows = timed_rows(trace, 0), timed_rows(trace, side)
+    baseline = describe_timing(trace, 0, baseline_rows)
+    candidate = describe_timing(trace, side, candidate_rows)
+
+    # Candidates share the risk, so that all of a run's intervals hold together.
+    alpha = (1 - trace.settings.confidence) / (len(trace.sides) - 1)
+    baseline_first = baseline_rows < candidate_rows
+    estimate = estimate_speedup(baseline, candidate, baseline_first, trace.machine, alpha)
+
+    margin = trace.settings.margin
+    total_speedup = baseline.mean / candidate.mean
+    disagrees = total_disagrees(baseline, candidate, estimate.value, margin)
+    verdict = judge(estimate.interval, margin)
+    withheld = disagrees != "no" and contradicts(total_speedup, verdict, margin)
+    break_even = _break_even(trace.sides[0], baseline, trace.sides[side], candidate)
+    summary = ComparisonSummary(
+        conditions=_conditions(trace),
+        baseline=baseline,
+        candidate=candidate,
+        estimate=estimate,
+        total_speedup=total_speedup,
+        total_disagrees=disagrees,
+        verdict="undecided" if withheld else verdict,
+        withheld=withheld,
+        break_even_calls=break_even,
+        outputs=trace.sides[side].outputs,
+    )
+    return replace(summary, findings=comparison_findings(summary))
+
+
+def _conditions(trace: Trace) -> Conditions:
+    return Conditions(trace.settings, trace.machine, trace.budget_ns * 1e-9, trace.spent_ns * 1e-9)
+
+
+def _break_even(
+    baseline_side: Side, baseline: Timing, candidate_side: Side, candidate: Timing
+) -> int | None:
+    saving = baseline.mean - candidate.mean
+    if candidate_side.compiling_calls == 0 or saving <= 0:
+        return None
+    extra = _compile_cost(candidate_side, candidate) - _compile_cost(baseline_side, baseline)
+    return max(0, math.ceil(extra / saving))
+
+
+def _compile_cost(side: Side, timing: Timing) -> float:
+    return max(0.0, side.compiling_ns * 1e-9 - side.compiling_calls * timing.mean)

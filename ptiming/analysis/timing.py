@@ -1,0 +1,48 @@
+"""One side's figures."""
+
+import numpy as np
+
+from ptiming.analysis.stalls import describe_stalls, find_spikes, with_lead_in_spikes
+from ptiming.analysis.switching import describe_switching
+from ptiming.data.samples import Integers, Role, rows_of
+from ptiming.data.summary import Timing
+from ptiming.data.trace import Trace
+from ptiming.stats.centres import median
+
+
+def timed_rows(trace: Trace, side: int) -> Integers:
+    """A side's timed samples, less a last one whose partners the deadline cut off."""
+    turns = np.count_nonzero(trace.samples["role"] == int(Role.PAIRED)) // len(trace.sides)
+    return rows_of(trace.samples, side, Role.PAIRED)[:turns]
+
+
+def describe_timing(trace: Trace, side: int, rows: Integers) -> Timing:
+    times_ns = trace.machine.ns_per_call(trace.samples, rows)
+    median_ns = median(times_ns)
+    batch = int(trace.samples["calls"][rows[0]])
+
+    timed_spikes = find_spikes(rows, times_ns, median_ns)
+    calm_ns = float(times_ns.sum() - timed_spikes.excess_ns.sum()) / len(rows)
+    spikes = with_lead_in_spikes(timed_spikes, trace, side)
+    mean_ns = calm_ns + float(spikes.excess_ns.sum()) / spikes.among
+
+    times = times_ns * 1e-9
+    times.flags.writeable = False
+    return Timing(
+        name=trace.sides[side].name,
+        times=times,
+        median=median_ns * 1e-9,
+        mean=mean_ns * 1e-9,
+        first_call=trace.sides[side].first_call_ns * 1e-9,
+        batch=batch,
+        faults_per_call=_faults_per_call(trace, rows, batch),
+        stalls=describe_stalls(spikes, trace, side, calm_ns, batch),
+        switching=describe_switching(trace, side, batch),
+    )
+
+
+def _faults_per_call(trace: Trace, rows: Integers, batch: int) -> float | None:
+    if "minor_faults" not in trace.machine.counters:
+        return None
+    faults = trace.samples["minor_faults"][rows] + trace.samples["major_faults"][rows]
+    return float(faults.mean()) / batch

@@ -1,0 +1,43 @@
+"""Whether a long run would gain what the typical call does."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from ptiming.data.summary import Timing
+from ptiming.stats.signs import lopsidedness
+
+_CLEAR_LOPSIDEDNESS = 3.5
+# Timer interrupts alone part a mean from a median by about this much.
+_SMALLEST_GAP = 0.03
+_GLARING_GAP = math.log(1.25)
+
+
+def total_gap(baseline: Timing, candidate: Timing, speedup: float) -> float:
+    """The log of the total speedup over the typical one."""
+    return math.log(baseline.mean / candidate.mean / speedup)
+
+
+def total_disagrees(
+    baseline: Timing, candidate: Timing, speedup: float, margin: float
+) -> Literal["no", "possibly", "yes"]:
+    gap = total_gap(baseline, candidate, speedup)
+    least = math.log1p(max(margin, _SMALLEST_GAP))
+    if abs(gap) <= least:
+        return "no"
+    direction = math.copysign(1, gap)
+
+    # Outside stalls fall on either side as the coin does, so their residuals cancel.
+    residuals = direction * (baseline.times - speedup * candidate.times)
+    # Capped at the eighth largest, the sum is a count of spikes that no one huge stall can drown.
+    cap = np.sort(np.abs(residuals))[-8:][0]
+    evidence = max(lopsidedness(residuals), lopsidedness(residuals.clip(-cap, cap)))
+    if evidence >= _CLEAR_LOPSIDEDNESS:
+        return "yes"
+
+    stalled, other = (baseline, candidate) if gap > 0 else (candidate, baseline)
+    stall_gap = math.log(stalled.stalls.effect / other.stalls.effect)
+    if stalled.stalls.period is not None and stall_gap > least:
+        return "yes"
+    return "possibly" if min(stall_gap, abs(gap)) > max(least, _GLARING_GAP) else "no"

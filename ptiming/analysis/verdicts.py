@@ -1,0 +1,49 @@
+"""From an interval to a word, and what it would take to reach one."""
+
+import math
+
+from ptiming.data.summary import Conditions, Estimate, Interval, Timing, Verdict
+
+_PAIRS_FOR_A_FIRST_INTERVAL = 24
+
+
+def judge(interval: Interval, margin: float) -> Verdict:
+    low, high = interval
+    if low > 1 + margin:
+        return "faster"
+    if high < 1 / (1 + margin):
+        return "slower"
+    if low >= 1 / (1 + margin) and high <= 1 + margin:
+        return "equivalent"
+    return "undecided"
+
+
+def contradicts(total_speedup: float, verdict: Verdict, margin: float) -> bool:
+    return {
+        "faster": total_speedup <= 1,
+        "slower": total_speedup >= 1,
+        "equivalent": not 1 / (1 + margin) <= total_speedup <= 1 + margin,
+        "undecided": False,
+    }[verdict]
+
+
+def budget_needed(
+    conditions: Conditions, timing: Timing, estimate: Estimate, thresholds: tuple[float, ...]
+) -> float:
+    """The seconds in which the interval should shrink clear of all the `thresholds`."""
+    low, high = estimate.interval
+    if low == 0 or high == math.inf:
+        growth = max(2.0, _PAIRS_FOR_A_FIRST_INTERVAL / len(timing.times))
+    else:
+        reach = max(math.log(high / estimate.value), math.log(estimate.value / low))
+        room = min(abs(math.log(estimate.value / threshold)) for threshold in thresholds)
+        # Width falls with the root of time. An estimate on a threshold would ask for all time.
+        growth = 2 * min(max(reach / max(room, 1e-12), 1), 10) ** 2
+    return _round_up(growth * max(conditions.spent, conditions.budget))
+
+
+def _round_up(seconds: float) -> float:
+    """To one significant digit, which is all that the forecast is good for."""
+    seconds = max(seconds, 0.1)
+    exponent = math.floor(math.log10(seconds))
+    return float(f"{math.ceil(round(seconds / 10**exponent, 6))}e{exponent}")

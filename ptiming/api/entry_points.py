@@ -1,0 +1,136 @@
+"""compare, compare_many and measure."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+from ptiming.api.naming import name_of, names_of_pair
+from ptiming.api.running import seed_or_fresh, trace_of
+from ptiming.data.settings import Settings
+from ptiming.results.comparison import Comparison
+from ptiming.results.comparisons import Comparisons
+from ptiming.results.loading import lone_measurement
+from ptiming.results.measurement import Measurement
+from ptiming.timers.workload import Subject, Workload
+
+if TYPE_CHECKING:
+    import torch
+
+MOST_CANDIDATES = 1000
+
+
+def compare(
+    baseline: Callable[..., object],
+    candidate: Callable[..., object],
+    *,
+    args: object = (),
+    kwargs: Mapping[str, object] | None = None,
+    setup: Callable[[], object] | None = None,
+    device: "str | torch.device | None" = None,
+    clock: Literal["wall", "device"] = "wall",
+    budget: float | None = None,
+    precision: float = Settings.precision,
+    margin: float = Settings.margin,
+    confidence: float = Settings.confidence,
+    check: bool | Callable[[Any, Any], object] = True,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> Comparison:
+    """Is `candidate` faster than `baseline`, and by how much?
+
+    >>> print(ptiming.compare(model, torch.compile(model), args=(x,)))
+
+    Args:
+        args: A tuple or list of arguments for both sides, or one lone argument. Or a function that
+            makes fresh ones, untimed, for every call.
+        kwargs: Keyword arguments for both sides.
+        setup: Runs untimed before every call.
+        device: The one to wait for round each call. By default, every accelerator that torch has
+            started.
+        clock: "wall" times each call as the host sees it.
+        budget: Seconds for settling and sampling, after the first calls. By default 10, stretched
+            to at most 120 for slow calls.
+        precision: Stop at this relative half-width of the interval. 0 spends the whole budget.
+        margin: Speedups from 1 / (1 + margin) to 1 + margin count as no difference.
+        confidence: The level of the interval.
+        check: Whether to compare the first outputs, or a function of the two that does.
+        seed: Seeds the order of the calls. No global generator is touched.
+        progress: Whether to draw a bar on stderr. By default, on a terminal or in a notebook.
+    """
+    names = names_of_pair(baseline, candidate)
+    subjects = Subject(baseline, names[0], "baseline"), Subject(candidate, names[1], "candidate")
+    workload = Workload(subjects, args, kwargs, setup)
+    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed))
+    return Comparison(trace_of(workload, settings, device, clock, check, progress), side=1)
+
+
+def compare_many(
+    baseline: Callable[..., object],
+    candidates: Mapping[str, Callable[..., object]],
+    *,
+    args: object = (),
+    kwargs: Mapping[str, object] | None = None,
+    setup: Callable[[], object] | None = None,
+    device: "str | torch.device | None" = None,
+    clock: Literal["wall", "device"] = "wall",
+    budget: float | None = None,
+    precision: float = Settings.precision,
+    margin: float = Settings.margin,
+    confidence: float = Settings.confidence,
+    check: bool | Callable[[Any, Any], object] = True,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> Comparisons:
+    """Compare several candidates with one baseline, interleaved in one run.
+
+    The keywords are those of `compare`. `budget` is for the whole run, and `confidence` for all of
+    its intervals together. The result maps each name to a Comparison, and prints as a table.
+    """
+    _check_candidates(candidates)
+    rivals = [Subject(call, name, f"candidates[{name!r}]") for name, call in candidates.items()]
+    name = name_of(baseline, "baseline")
+    subjects = (Subject(baseline, "baseline" if name in candidates else name, "baseline"), *rivals)
+    workload = Workload(subjects, args, kwargs, setup)
+    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed))
+    return Comparisons(trace_of(workload, settings, device, clock, check, progress))
+
+
+def measure(
+    fn: Callable[..., object],
+    *,
+    args: object = (),
+    kwargs: Mapping[str, object] | None = None,
+    setup: Callable[[], object] | None = None,
+    device: "str | torch.device | None" = None,
+    clock: Literal["wall", "device"] = "wall",
+    budget: float | None = None,
+    precision: float = Settings.precision,
+    margin: float = Settings.margin,
+    confidence: float = Settings.confidence,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> Measurement:
+    """How long does `fn` take in steady state?
+
+    The keywords are those of `compare`; here `margin` is the smallest effect worth a finding. Do
+    not divide one measurement by another: the machine drifts between them, which `compare` cancels.
+    """
+    workload = Workload((Subject(fn, name_of(fn, "fn"), "fn"),), args, kwargs, setup)
+    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed))
+    return lone_measurement(trace_of(workload, settings, device, clock, False, progress))
+
+
+def _check_candidates(candidates: object) -> None:
+    example = '{"compiled": fn}'
+    if not isinstance(candidates, Mapping):
+        raise TypeError(
+            f"candidates must map names to callables, as in {example}, "
+            f"not be a {type(candidates).__name__}"
+        )
+    if not 1 <= len(candidates) <= MOST_CANDIDATES:
+        raise ValueError(
+            f"candidates must hold 1 to {MOST_CANDIDATES:,} callables, as in {example}, "
+            f"not {len(candidates):,}"
+        )
+    for name in candidates:
+        if not isinstance(name, str):
+            raise TypeError(f"the names in candidates must be strings; pass str({name!r})")

@@ -1,0 +1,20 @@
+"""What the report calls each side."""
+
+import inspect
+
+from ptiming.torch_adapter.compiler import compiled_from
+
+
+def name_of(callable_: object, fallback: str, rival: object = None) -> str:
+    if compiled_from(callable_) is not None:
+        return "compiled"
+    # "eager" is a claim, made only of the very thing that its rival was compiled from.
+    if compiled_from(rival) is callable_:
+        return "eager"
+    name = getattr(callable_, "__name__", "") if inspect.isroutine(callable_) else ""
+    return name if name.isidentifier() else fallback
+
+
+def names_of_pair(baseline: object, candidate: object) -> tuple[str, str]:
+    names = name_of(baseline, "baseline", candidate), name_of(candidate, "candidate", baseline)
+    return ("baseline", "candidate") if names[0] == names[1] else names

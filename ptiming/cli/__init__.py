@@ -1,0 +1,33 @@
+"""The `ptiming` command. Exit status: 0 done, 1 the run failed, 2 bad usage or input."""
+
+import argparse
+import sys
+import traceback
+from collections.abc import Sequence
+
+from ptiming.cli import compare
+from ptiming.cli.errors import UsageError
+from ptiming.data.units import printable
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="ptiming", description="Is it faster, by how much, and can you trust the number?"
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    compare.add_to(commands.add_parser("compare", help=compare.HELP, description=compare.HELP))
+    options = parser.parse_args(argv)
+    try:
+        options.run(options)
+    except UsageError as error:
+        print(f"ptiming: error: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("ptiming: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except (Exception, SystemExit):  # A target that exits has given no result, whatever its status.
+        traceback.print_exc()
+        return 1
+    return 0

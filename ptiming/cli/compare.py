@@ -1,0 +1,81 @@
+"""ptiming compare FILE.py:NAME"""
+
+import argparse
+import io
+import os
+import sys
+from pathlib import Path
+
+from ptiming.api.entry_points import compare
+from ptiming.cli.errors import UsageError
+from ptiming.cli.targets import call_target
+from ptiming.data.settings import Settings
+from ptiming.results.comparison import Comparison
+from ptiming.timers.workload import raised_by_user
+
+HELP = "Compare the two callables that a function returns."
+
+_NUMBERS = {
+    "budget": "seconds for settling and sampling (default: 10, or up to 120 for slow calls)",
+    "precision": "stop at this relative half-width; 0 spends the whole budget (default: 0.01)",
+    "margin": "the largest change that counts as none (default: 0.02)",
+    "confidence": "the level of the interval (default: 0.95)",
+}
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "target",
+        metavar="FILE.py:NAME",
+        help="a function that returns (baseline, candidate) or (baseline, candidate, args)",
+    )
+    parser.add_argument("--json", metavar="OUT", type=Path, help="save the result for ptiming.load")
+    for name, meaning in _NUMBERS.items():
+        parser.add_argument(f"--{name}", type=float, metavar="X", help=meaning)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    # What can be refused is refused now, not after minutes of compiling.
+    numbers = {name: value for name in _NUMBERS if (value := getattr(options, name)) is not None}
+    try:
+        Settings(**numbers)
+    except ValueError as error:
+        raise UsageError(error) from None
+    out = None if options.json is None else _writable(options.json)
+
+    baseline, candidate, args = call_target(options.target)
+    try:
+        result = compare(baseline, candidate, args=args, **numbers)
+    except (TypeError, ValueError) as error:
+        if raised_by_user(error):
+            raise
+        raise UsageError(f"{options.target}: {error}") from None
+
+    try:
+        _show(result)
+    finally:
+        if out is not None:
+            result.save(out)
+
+
+def _writable(path: Path) -> Path:
+    path = path.expanduser().absolute()  # The target may change directory.
+    if path.is_dir():
+        raise UsageError(f"--json needs a file name, and {path} is a directory")
+    if not path.parent.is_dir():
+        raise UsageError(f"--json: there is no directory {path.parent}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise UsageError(f"--json: {path} is not writable")
+    return path
+
+
+def _show(result: Comparison) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # An ASCII locale has no µ.
+    if sys.stdout.isatty():
+        from rich.console import Console
+
+        Console().print(result)
+    else:
+        print(result, flush=True)

@@ -1,0 +1,27 @@
+"""A named cause, with its evidence and its remedy."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+SideLabel: TypeAlias = Literal["baseline", "candidate"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that moved the times, or that puts their meaning in doubt.
+
+    Attributes:
+        code: A stable name, such as "carry-over".
+        side: "baseline", "candidate", or None when it concerns neither alone.
+        message: The evidence, in numbers.
+        remedy: What to do about it.
+        confirmed: Whether an intervention moved the time. Otherwise the cause is only suspected.
+        effect: The time with the cause over the time without it, or None.
+    """
+
+    code: str
+    side: SideLabel | None
+    message: str
+    remedy: str
+    confirmed: bool
+    effect: float | None

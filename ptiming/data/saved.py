@@ -1,0 +1,171 @@
+"""The saved format: a Trace as versioned JSON. docs/reference.md describes it."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from ptiming._native import off_heap
+from ptiming.data.atomic import write_atomically
+from ptiming.data.records import read_record, read_value
+from ptiming.data.samples import COUNTER_COLUMNS, ESSENTIAL_COLUMNS, SAMPLE, Role, Samples
+from ptiming.data.settings import Settings
+from ptiming.data.trace import Machine, Side, Trace
+
+VERSION = 1
+LARGEST_FILE = 2**30
+
+_OPENING = '{"format": "ptiming"'
+_VALUES_PER_PIECE = 2048  # Keeps each string far below malloc's mmap threshold.
+_LONGEST_NS = 2**62
+
+
+@dataclass(frozen=True)
+class View:
+    """Which result of a trace was saved."""
+
+    kind: Literal["measurement", "comparison", "comparisons"]
+    side: int  # The one measured, or the candidate.
+    # For a measurement that is one side of a comparison, that comparison's candidate.
+    within: int | None = None
+
+
+def write(path: Path, trace: Trace, view: View, summary: Mapping[str, object]) -> None:
+    header = {
+        "version": VERSION,
+        "summary": summary,  # For other readers. load works it out afresh.
+        "view": asdict(view),
+        "settings": asdict(trace.settings),
+        "machine": asdict(trace.machine),
+        "sides": [asdict(side) for side in trace.sides],
+        "budget_ns": trace.budget_ns,
+        "spent_ns": trace.spent_ns,
+    }
+    write_atomically(path, _pieces(header, trace))
+
+
+def read(path: Path) -> tuple[Trace, View]:
+    document = _parse(path)
+    version = document.get("version")
+    if type(version) is int and version > VERSION:
+        raise ValueError(
+            f"{path} was saved by a newer ptiming, in format version {version}. This one reads "
+            f"version {VERSION}: upgrade ptiming"
+        )
+    try:
+        if type(version) is not int or version < 1:
+            raise ValueError("it has no valid format version")
+        trace = _read_trace(document)
+        view = read_record(View, document.get("view"), "view")
+        _check_view(view, len(trace.sides))
+    except ValueError as error:
+        raise ValueError(f"{path} is a damaged ptiming result: {error}") from None
+    return trace, view
+
+
+def _pieces(header: Mapping[str, object], trace: Trace) -> Iterator[str]:
+    yield _OPENING
+    for key, value in header.items():
+        yield f',\n "{key}": {json.dumps(value, allow_nan=False)}'
+    yield ',\n "samples": {'
+    for index, name in enumerate(_columns(trace.machine)):
+        yield f'{"," if index else ""}\n  "{name}": ['
+        column = trace.samples[name]
+        for start in range(0, len(column), _VALUES_PER_PIECE):
+            values = column[start : start + _VALUES_PER_PIECE].tolist()
+            yield ("," if start else "") + ",".join(map(str, values))
+        yield "]"
+    yield "}}\n"
+
+
+def _columns(machine: Machine) -> list[str]:
+    return [*ESSENTIAL_COLUMNS, *(name for name in COUNTER_COLUMNS if name in machine.counters)]
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > LARGEST_FILE:
+        raise ValueError(f"{path} is too large to be a ptiming result: the limit is 1 GiB")
+    with path.open("rb") as file:
+        start = file.read(4096)
+        encoding = json.detect_encoding(start)
+        opening = start.decode(encoding, "ignore").lstrip()
+        foreign = ValueError(f"{path} is not a ptiming result: it is some other kind of file")
+        if opening and not opening.startswith("{"):
+            raise foreign
+        content = start + file.read(LARGEST_FILE if not path.is_file() else -1)
+
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        if not opening:
+            raise ValueError(f"{path} is empty: it was truncated, or never written") from None
+        if not (_OPENING.startswith(opening) or re.search(r'"format"\s*:\s*"ptiming"', opening)):
+            raise foreign from None
+        ending = content[-64:].decode(encoding, "ignore")
+        if not re.search(r"\]\s*}\s*}\s*$", ending):
+            raise ValueError(f"{path} is truncated: it ends after {len(content):,} bytes") from None
+        raise ValueError(f"{path} is a damaged ptiming result: {error}") from None
+    if document.get("format") != "ptiming":
+        raise foreign
+    return dict(document)
+
+
+def _read_trace(document: Mapping[str, Any]) -> Trace:
+    machine = read_record(Machine, document.get("machine"), "machine")
+    sides = read_value(tuple[Side, ...], document.get("sides"), "sides")
+    trace = Trace(
+        settings=read_record(Settings, document.get("settings"), "settings"),
+        machine=machine,
+        sides=sides,
+        samples=_read_samples(document.get("samples"), _columns(machine)),
+        budget_ns=read_value(int, document.get("budget_ns"), "budget_ns"),
+        spent_ns=read_value(int, document.get("spent_ns"), "spent_ns"),
+    )
+    _check_trace(trace)
+    return trace
+
+
+@off_heap
+def _read_samples(columns: object, names: list[str]) -> Samples:
+    if not isinstance(columns, dict) or not isinstance(columns.get("calls"), list):
+        raise ValueError("it has no samples")
+    samples = np.zeros(len(columns["calls"]), SAMPLE)
+    for name in names:
+        values, limits = columns.get(name), np.iinfo(SAMPLE[name])
+        if not isinstance(values, list) or len(values) != len(samples):
+            raise ValueError(f"samples.{name} is missing, or not as long as samples.calls")
+        if set(map(type, values)) != {int} or min(values) < limits.min or max(values) > limits.max:
+            raise ValueError(f"samples.{name} must hold integers that fit {limits.dtype}")
+        samples[name] = values
+    return samples
+
+
+@off_heap
+def _check_trace(trace: Trace) -> None:
+    """All that the analysis takes for granted."""
+    samples, sides = trace.samples, trace.sides
+    counts = [trace.budget_ns, trace.spent_ns]
+    for side in sides:
+        counts += [side.first_call_ns, side.compiling_calls, side.compiling_ns, side.lead_in]
+    if not all(0 <= count < _LONGEST_NS for count in counts):
+        raise ValueError("a time or a count is out of range")
+    if trace.machine.resolution_ns < 1e-3 or trace.machine.floor_ns < 0:
+        raise ValueError("the clock's resolution or floor is out of range")
+    if samples["side"].max() >= len(sides) or samples["role"].max() > max(Role):
+        raise ValueError("a sample has an unknown side or role")
+    if samples["calls"].min() == 0:
+        raise ValueError("a sample has no calls")
+    timed = np.bincount(samples["side"][samples["role"] == int(Role.PAIRED)], minlength=len(sides))
+    if timed.min() == 0 or timed.max() - timed.min() > 1:
+        raise ValueError("the sides' timed samples do not pair up")
+
+
+def _check_view(view: View, sides: int) -> None:
+    candidate = view.within if view.kind == "measurement" else view.side
+    alone = candidate is None and sides == 1 and view.side == 0
+    if not (alone or (candidate in range(1, sides) and view.side in (0, candidate))):
+        raise ValueError("its view names a side that it lacks")

@@ -1,0 +1,78 @@
+"""The numbers that steer a run, and the checks on them."""
+
+import math
+import numbers
+from dataclasses import dataclass
+
+LONGEST_BUDGET = 7 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Settings:
+    budget: float | None = None
+    precision: float = 0.01
+    margin: float = 0.02
+    confidence: float = 0.95
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checked = {
+            "budget": _budget(self.budget),
+            "precision": fraction("precision", self.precision, below=1),
+            "margin": fraction("margin", self.margin, below=1),
+            "confidence": _confidence(self.confidence),
+            "seed": _seed(self.seed),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)  # NumPy's scalars would not save as JSON.
+
+
+def fraction(name: str, value: object, below: float = math.inf) -> float:
+    number = _number(name, value, example="0.02")
+    if not 0 <= number < below:
+        limit = "finite" if below == math.inf else f"below {below:g}"
+        raise ValueError(
+            f"{name} must be a fraction, at least 0 and {limit}, not {value!r}; "
+            f"for 2%, pass {name}=0.02"
+        )
+    return number
+
+
+def _number(name: str, value: object, example: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(
+            f"{name} must be a number, as in {name}={example}, not {type(value).__name__}"
+        )
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+
+
+def _budget(value: object) -> float | None:
+    if value is None:
+        return None
+    seconds = _number("budget", value, example="10")
+    if not 0 <= seconds <= LONGEST_BUDGET:
+        raise ValueError(
+            f"budget must be from 0 to {LONGEST_BUDGET:,} seconds (a week), not {value!r}; "
+            "leave it out for an automatic one"
+        )
+    return seconds
+
+
+def _confidence(value: object) -> float:
+    level = _number("confidence", value, example="0.95")
+    if not 0 < level < 1:
+        meant = level if 1 < level < 100 else 95
+        raise ValueError(
+            f"confidence must be a fraction between 0 and 1, not {value!r}; "
+            f"for {meant:g}%, pass confidence={meant / 100:g}"
+        )
+    return level
+
+
+def _seed(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"seed must be an integer, or None for a fresh one, not {value!r}")
+    return int(value)

@@ -1,0 +1,90 @@
+"""What the analysis makes of a Trace. Times are in seconds per call."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from ptiming.data.finding import Finding, SideLabel
+from ptiming.data.samples import Floats
+from ptiming.data.settings import Settings
+from ptiming.data.trace import Machine, OutputCheck
+
+Interval: TypeAlias = tuple[float, float]
+Verdict: TypeAlias = Literal["faster", "slower", "equivalent", "undecided"]
+
+
+@dataclass(frozen=True)
+class Stalls:
+    """A side's large spikes, less those that the counters blame on the scheduler."""
+
+    count: int = 0
+    among_calls: int = 0
+    seconds: float = 0.0  # What a typical one adds.
+    effect: float = 1.0
+    period: int | None = None  # In calls, if they come regularly.
+
+
+@dataclass(frozen=True)
+class Switching:
+    """What a switch from another side does. Each effect is 1 unless it is beyond noise."""
+
+    lead_in_calls: int = 0
+    first_effect: float = 1.0  # On the first sample after it.
+    left_effect: float = 1.0  # On the timed samples, in spite of the lead-in.
+    settled: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Timing:
+    name: str
+    times: Floats
+    median: float
+    mean: float
+    first_call: float
+    batch: int
+    faults_per_call: float | None
+    stalls: Stalls
+    switching: Switching
+
+
+@dataclass(frozen=True)
+class Conditions:
+    settings: Settings
+    machine: Machine
+    budget: float
+    spent: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    interval: Interval
+    # Whether the clock's steps make most of the width, so that more samples would not help.
+    clock_limited: bool
+
+
+@dataclass(frozen=True)
+class MeasurementSummary:
+    conditions: Conditions
+    timing: Timing
+    estimate: Estimate | None  # Of the median. A side of a comparison has none of its own.
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class ComparisonSummary:
+    conditions: Conditions
+    baseline: Timing
+    candidate: Timing
+    estimate: Estimate  # Of the speedup.
+    total_speedup: float
+    # "possibly": by much, but through too few stalls to rule out chance.
+    total_disagrees: Literal["no", "possibly", "yes"]
+    verdict: Verdict
+    withheld: bool  # The interval alone would have decided, and the total says otherwise.
+    break_even_calls: int | None
+    outputs: OutputCheck
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def sides(self) -> dict[SideLabel, Timing]:
+        return {"baseline": self.baseline, "candidate": self.candidate}

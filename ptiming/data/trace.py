@@ -1,0 +1,59 @@
+"""All that a run saw. Every figure, verdict and finding is a pure function of it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ptiming.data.samples import Floats, Integers, Samples
+from ptiming.data.settings import Settings
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: str
+    threads: int | None
+    clock: str
+    resolution_ns: float
+    floor_ns: float
+    # The columns of the samples that this machine counts. The others are unavailable, not zero.
+    counters: tuple[str, ...]
+    system: str
+    python: str
+    torch: str | None
+
+    def ns_per_call(self, samples: Samples, rows: Integers | slice = slice(None)) -> Floats:
+        """Times less the clock's own cost. A span too short to read counts as half a step."""
+        spans = np.maximum(samples["elapsed_ns"][rows] - self.floor_ns, self.resolution_ns / 2)
+        times: Floats = spans / samples["calls"][rows]
+        return times
+
+
+@dataclass(frozen=True)
+class OutputCheck:
+    status: Literal["match", "differ", "not comparable", "not checked"]
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    first_call_ns: int
+    outputs: OutputCheck  # Against the baseline's.
+    # The calls during which torch compiled, the first one included.
+    compiling_calls: int = 0
+    compiling_ns: int = 0
+    # Samples taken and left untimed after each switch to this side.
+    lead_in: int = 0
+    # Whether the times were seen to stop moving within that many.
+    lead_in_suffices: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    settings: Settings
+    machine: Machine
+    sides: tuple[Side, ...]  # The baseline, then each candidate.
+    samples: Samples
+    budget_ns: int  # What was allowed, also when the settings leave it automatic.
+    spent_ns: int

@@ -1,0 +1,48 @@
+"""Numbers and names as people read them."""
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+_Rounding: TypeAlias = Callable[[float], int]
+
+_UNITS = (("ns", 1e-9), ("µs", 1e-6), ("ms", 1e-3))
+
+
+def duration(seconds: float, rounding: _Rounding = round) -> str:
+    unit, size = next(((unit, size) for unit, size in _UNITS if seconds / size < 999.5), ("s", 1))
+    value = seconds / size
+    decimals = 0 if value >= 99.95 else 1 if value >= 9.995 else 2
+    return f"{_fixed(value, decimals, rounding)} {unit}"
+
+
+def factor(ratio: float, decimals: int = 2, rounding: _Rounding = round) -> str:
+    if 0 < ratio < 0.5:
+        decimals = max(decimals, 2 - math.floor(math.log10(ratio)))
+    return f"{_fixed(ratio, 0 if ratio >= 100 else decimals, rounding)}x"
+
+
+def duration_range(low: float, high: float) -> str:
+    """Rounded outwards, like factor_range, so that it claims no more than the interval does."""
+    return f"{duration(low, math.floor)} to {duration(high, math.ceil)}"
+
+
+def factor_range(low: float, high: float, decimals: int) -> str:
+    return f"{factor(low, decimals, math.floor)} to {factor(high, decimals, math.ceil)}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a name cannot steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _fixed(value: float, decimals: int, rounding: _Rounding) -> str:
+    return f"{rounding(value * 10**decimals) / 10**decimals:,.{decimals}f}"

@@ -1,0 +1,132 @@
+"""Whether two snapshots agree, to the precision that they were computed in."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ptiming._native import off_heap
+from ptiming.probes.outputs.snapshot import Leaf, Numbers, Opaque, Plain, Snapshot
+from ptiming.stats.centres import median
+
+# Relative, then absolute. Compilers reorder sums and fuse away roundings, so through a deep model
+# the error grows to many times the dtype's own.
+_TOLERANCES = {
+    ("float64", "complex128", "float128", "complex256"): (1e-7, 1e-12),
+    ("float32", "complex64"): (1e-4, 1e-6),
+    ("float16", "complex32"): (1e-2, 1e-4),
+    ("bfloat16",): (5e-2, 1e-4),
+    ("float8", "float4"): (0.25, 1e-3),
+}
+_CHUNK = 1 << 16
+_VALUES_FOR_SCALE = 4096
+
+
+def differences(baseline: Snapshot, candidate: Snapshot) -> dict[str, str]:
+    """For each path at which they differ, a sentence that says how."""
+    found = {}
+    for path in baseline | candidate:
+        if path not in baseline or path not in candidate:
+            found[path] = f"only the {'baseline' if path in baseline else 'candidate'} has {path}"
+        elif how := leaf_difference(baseline[path], candidate[path], path):
+            found[path] = how
+    return found
+
+
+def leaf_difference(left: Leaf, right: Leaf, path: str) -> str | None:
+    if isinstance(left, Opaque) or isinstance(right, Opaque):
+        return None
+    if isinstance(left, Numbers) and isinstance(right, Numbers):
+        return _numbers_difference(left, right, path)
+    if isinstance(left, Plain) and isinstance(right, Plain) and _equal(left.value, right.value):
+        return None
+    return f"{path} is {_brief(left)} in the baseline and {_brief(right)} in the candidate"
+
+
+def beyond_chance(left: Leaf | None, right: Leaf | None) -> bool:
+    """Whether only one of them is all finite, which random draws would not explain."""
+    if isinstance(left, Numbers) and isinstance(right, Numbers):
+        return _is_finite(left.values) != _is_finite(right.values)
+    return False
+
+
+def _equal(left: object, right: object) -> bool:
+    try:
+        return left is right or bool(left == right)
+    except Exception:  # An == that gives an array, or fails, shows no difference.
+        return True
+
+
+def _brief(leaf: Numbers | Plain) -> str:
+    if isinstance(leaf, Plain):
+        return reprlib.repr(leaf.value)
+    return str(leaf.values) if leaf.values.ndim == 0 else f"of shape {leaf.values.shape}"
+
+
+@off_heap
+def _is_finite(values: NDArray[Any]) -> bool:
+    return bool(np.isfinite(values).all())
+
+
+@off_heap
+def _numbers_difference(left: Numbers, right: Numbers, path: str) -> str | None:
+    shape = left.values.shape
+    if shape != right.values.shape:
+        return f"{path} has shape {shape} in the baseline and {right.values.shape} in the candidate"
+    relative, absolute = max(_tolerance(left.dtype), _tolerance(right.dtype))
+    lefts, rights = left.values.reshape(-1), right.values.reshape(-1)
+    # An element near zero is the difference of larger terms, and keeps their error.
+    absolute += relative * _typical_size(lefts)
+
+    wrong, worst, worst_error = 0, 0, -1.0
+    for start in range(0, len(lefts), _CHUNK):
+        chunk = slice(start, start + _CHUNK)
+        errors = _errors_past_tolerance(lefts[chunk], rights[chunk], relative, absolute)
+        wrong += int(np.count_nonzero(errors))
+        if errors.max() > worst_error:
+            worst, worst_error = start + int(errors.argmax()), float(errors.max())
+    if wrong == 0:
+        return None
+
+    place = f"[{', '.join(map(str, np.unravel_index(worst, shape)))}]" if shape else ""
+    size = f", an error of {worst_error:.3g}" if np.isfinite(worst_error) else ""
+    extent = f"; {wrong:,} of {len(lefts):,} elements differ" if shape else ""
+    limit = f" (relative tolerance {relative:g})" if relative else ""
+    digits = ".7g" if relative else ""
+    return (
+        f"{path}{place} is {lefts[worst].item():{digits}} in the baseline and "
+        f"{rights[worst].item():{digits}} in the candidate{size}{extent}{limit}"
+    )
+
+
+def _tolerance(dtype: str) -> tuple[float, float]:
+    matches = (limits for names, limits in _TOLERANCES.items() if dtype.startswith(names))
+    return next(matches, (0.0, 0.0))
+
+
+def _widen(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+
+
+def _typical_size(values: NDArray[Any]) -> float:
+    """A low quantile where a mask's -1e9 fills most of the values, and else the median."""
+    sizes = np.abs(_widen(values[:: len(values) // _VALUES_FOR_SCALE | 1]))
+    sizes = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])
+    if len(sizes) == 0:
+        return 0.0
+    return min(median(sizes), 100 * float(sizes[len(sizes) // 10]))
+
+
+def _errors_past_tolerance(
+    lefts: NDArray[Any], rights: NDArray[Any], relative: float, absolute: float
+) -> NDArray[np.float64]:
+    """Zero where they agree; infinite where they differ and one is not finite."""
+    with np.errstate(all="ignore"):
+        wide_lefts, wide_rights = _widen(lefts), _widen(rights)
+        errors = np.nan_to_num(np.abs(wide_lefts - wide_rights), nan=np.inf, posinf=np.inf)
+        agree = (lefts == rights) | (np.isnan(wide_lefts) & np.isnan(wide_rights))
+        if relative == 0:
+            return np.where(agree, 0.0, np.maximum(errors, 1))  # Floats cannot part large integers.
+        allowed = absolute + relative * np.minimum(np.abs(wide_lefts), np.abs(wide_rights))
+        return np.where(agree | ((errors <= allowed) & np.isfinite(errors)), 0.0, errors)

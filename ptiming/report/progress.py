@@ -1,0 +1,71 @@
+"""A progress bar that is drawn between samples. A refresh thread would compete with the calls."""
+
+import contextlib
+import io
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from ptiming.data.units import printable
+
+_SECONDS_BETWEEN_DRAWS = 0.25
+_BAR_WIDTH = 24
+
+
+@contextlib.contextmanager
+def progress_bar(wanted: bool | None) -> Iterator[Callable[[str, float], None]]:
+    """Yields a function of the stage and the share of the budget that is spent."""
+    if not (_is_watched() if wanted is None else wanted):
+        yield lambda stage, share: None
+        return
+    bar = _Bar()
+    try:
+        yield bar.update
+    finally:
+        bar.erase()
+
+
+def _is_watched() -> bool:
+    with contextlib.suppress(AttributeError, ValueError):  # No stderr, or a closed one.
+        return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+    return False
+
+
+class _Bar:
+    def __init__(self) -> None:
+        from rich.console import Console  # Before the first call, and only if it will be seen.
+
+        # A notebook shows colours, though it is no terminal.
+        self._console = Console(
+            file=io.StringIO(),
+            force_terminal=True,
+            force_jupyter=False,
+            color_system="standard" if _is_watched() else None,
+        )
+        self._stage, self._drawn_at, self._width = "", 0.0, 0
+
+    def update(self, stage: str, share: float) -> None:
+        if stage == self._stage and time.monotonic() - self._drawn_at < _SECONDS_BETWEEN_DRAWS:
+            return
+        from rich.progress_bar import ProgressBar
+        from rich.text import Text
+
+        self._stage, self._drawn_at = stage, time.monotonic()
+        label = Text(f" {share:4.0%} of budget · {printable(stage)}")
+        # A line that wraps could not be drawn over.
+        label.truncate(max(self._console.width - _BAR_WIDTH - 1, 1), overflow="ellipsis")
+        with self._console.capture() as capture:
+            self._console.print(ProgressBar(total=1, completed=share, width=_BAR_WIDTH), end="")
+            self._console.print(label, end="")
+        self.erase()
+        self._width = _BAR_WIDTH + label.cell_len
+        _write(capture.get())
+
+    def erase(self) -> None:
+        _write(f"\r{' ' * self._width}\r")
+
+
+def _write(text: str) -> None:
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # A lost bar must not end a run.
+        sys.stderr.write(text)
+        sys.stderr.flush()

@@ -1,0 +1,138 @@
+"""Reports for a terminal. Everything goes in as Text, so that no name is ever read as markup."""
+
+import io
+from collections.abc import Iterable, Mapping, Sequence
+
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from ptiming.data.finding import Finding
+from ptiming.data.summary import ComparisonSummary, MeasurementSummary, Timing
+from ptiming.data.units import duration, factor, percent, printable
+from ptiming.report import wording
+
+_WIDTH = 100
+_VERDICT_STYLES = {"faster": "green", "slower": "red", "equivalent": "", "undecided": "yellow"}
+
+
+def comparison_report(summary: ComparisonSummary) -> RenderableType:
+    warning = wording.warning(summary)
+    headline = _line(
+        (f"{warning}; " if warning else "", "bold red"),
+        (wording.answer(summary), f"bold {_VERDICT_STYLES[summary.verdict]}"),
+        (f"  {wording.answer_interval(summary)}", ""),
+    )
+    body: list[RenderableType] = [
+        _times([summary.baseline, summary.candidate]),
+        _facts(wording.comparison_facts(summary)),
+    ]
+    if advice := wording.advice(summary):
+        body.append(_line((advice, "yellow")))
+    return Group(headline, _indented(*body, *_findings(summary.findings)))
+
+
+def measurement_report(summary: MeasurementSummary) -> RenderableType:
+    sentence, interval = wording.measurement_answer(summary)
+    facts = wording.run_facts(summary.conditions, summary.timing, "sample")
+    return Group(
+        _line((sentence, "bold"), (f"  {interval}", "")),
+        _indented(_times([summary.timing]), _facts(facts), *_findings(summary.findings)),
+    )
+
+
+def comparisons_report(summaries: Mapping[str, ComparisonSummary]) -> RenderableType:
+    first = next(iter(summaries.values()))
+    baseline, conditions = first.baseline, first.conditions
+    level = percent(conditions.settings.confidence)
+    table = _table("per call", "first call", "speedup", f"{level}, this process", "verdict")
+    _add_row(table, baseline.name, duration(baseline.median), duration(baseline.first_call))
+
+    notes = []
+    for name, summary in summaries.items():
+        timing, warning = summary.candidate, wording.warning(summary)
+        verdict = _line(
+            (f"{warning}; " if warning else "", "bold red"),
+            (summary.verdict, _VERDICT_STYLES[summary.verdict]),
+        )
+        times = duration(timing.median), duration(timing.first_call)
+        _add_row(table, name, *times, *wording.speedup_figures(summary.estimate), verdict)
+        if note := _candidate_note(summary):
+            notes.append(_line((f"{name}: {note}", "")))
+
+    facts = wording.run_facts(conditions, baseline, "pair")
+    checks = {wording.outputs(summary) for summary in summaries.values()}
+    if len(checks) == 1:
+        facts.insert(0, checks.pop())
+    # The baseline's own findings come with every candidate: give each once.
+    findings: dict[object, Finding] = {}
+    for name, summary in summaries.items():
+        for finding in summary.findings:
+            findings.setdefault((finding.code, finding.side == "baseline" or name), finding)
+    return _indented(table, _facts(facts), *notes, *_findings(tuple(findings.values())))
+
+
+def plain(report: RenderableType) -> str:
+    file = io.StringIO()
+    Console(
+        file=file, width=_WIDTH, color_system=None, force_jupyter=False, legacy_windows=False
+    ).print(report)
+    return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
+
+
+def _candidate_note(summary: ComparisonSummary) -> str:
+    parts = []
+    if summary.total_disagrees != "no":
+        parts.append(f"{factor(summary.total_speedup)} in total.")
+    if summary.verdict == "faster" and summary.break_even_calls is not None:
+        parts.append(f"Pays off after {summary.break_even_calls:,} calls.")
+    if summary.outputs.status == "not comparable":
+        parts.append(f"{wording.outputs(summary).capitalize()}.")
+    return " ".join([*parts, wording.advice(summary)]).strip()
+
+
+def _times(timings: Sequence[Timing]) -> Table:
+    counts_faults = timings[0].faults_per_call is not None
+    table = _table("per call", "mean", "first call", *["faults/call"] * counts_faults)
+    for timing in timings:
+        times = map(duration, (timing.median, timing.mean, timing.first_call))
+        faults = [f"{timing.faults_per_call:,.0f}"] if counts_faults else []
+        _add_row(table, timing.name, *times, *faults)
+    return table
+
+
+def _findings(findings: Sequence[Finding]) -> Iterable[RenderableType]:
+    if findings:
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(style="yellow", no_wrap=True)
+        grid.add_column(overflow="fold")
+        for finding in findings:
+            text = _line((f"{finding.code}: ", "bold"), (finding.message, ""))
+            remedy = _line((finding.remedy, "dim"))
+            grid.add_row("confirmed" if finding.confirmed else "suspected", Group(text, remedy))
+        yield Padding(grid, (1, 0, 0, 0), expand=False)
+
+
+def _table(*headers: str) -> Table:
+    table = Table(box=None, padding=(0, 0, 0, 3), pad_edge=False, header_style="dim")
+    table.add_column(overflow="fold")
+    for header in headers:
+        table.add_column(header, justify="left" if header == "verdict" else "right", no_wrap=True)
+    return table
+
+
+def _add_row(table: Table, *cells: str | Text) -> None:
+    table.add_row(*(_line((cell, "")) if isinstance(cell, str) else cell for cell in cells))
+
+
+def _facts(facts: Sequence[str]) -> Text:
+    return _line((" · ".join(facts), ""))
+
+
+def _line(*parts: tuple[str, str]) -> Text:
+    return Text.assemble(*((printable(text), style) for text, style in parts))
+
+
+def _indented(*parts: RenderableType) -> RenderableType:
+    return Padding(Group(*parts), (0, 0, 0, 2), expand=False)

@@ -1,0 +1,123 @@
+"""The sentences of a report, as plain text."""
+
+import math
+
+from ptiming.analysis.causes import INVALIDATING
+from ptiming.analysis.verdicts import budget_needed
+from ptiming.data.summary import ComparisonSummary, Conditions, Estimate, MeasurementSummary, Timing
+from ptiming.data.units import counted, duration, duration_range, factor, factor_range, percent
+
+
+def answer(summary: ComparisonSummary) -> str:
+    name, estimate = summary.candidate.name, summary.estimate
+    if not is_bounded(estimate):
+        few = counted(len(summary.candidate.times), "pair")
+        why = "the calls are too short for the clock" if estimate.clock_limited else f"only {few}"
+        return f"undecided: {why}"
+    typical = _direction(estimate.value, _decimals(estimate))
+    if summary.total_disagrees != "no":
+        total = _direction(summary.total_speedup, 2)
+        both = f"{name} is {typical} on a typical call, but {total} in total"
+        return f"undecided: {both}" if summary.verdict == "undecided" else both
+    if summary.verdict == "equivalent":
+        margin = percent(summary.conditions.settings.margin)
+        return f"{name} is equivalent to {summary.baseline.name}, within {margin}"
+    if summary.verdict == "undecided":
+        return f"undecided: {name} reads {typical}"
+    return f"{name} is {typical}"
+
+
+def answer_interval(summary: ComparisonSummary) -> str:
+    """In the direction of the answer: "1.3x slower" comes with 1.2x to 1.4x."""
+    estimate = summary.estimate
+    if not is_bounded(estimate):
+        return ""
+    low, high = estimate.interval
+    if estimate.value < 1 and (summary.verdict != "equivalent" or summary.total_disagrees != "no"):
+        low, high = 1 / high, 1 / low
+    return _interval(summary.conditions, factor_range(low, high, _decimals(estimate)))
+
+
+def warning(summary: ComparisonSummary) -> str:
+    """What must be read before the answer."""
+    codes = [finding.code for finding in summary.findings if finding.code in INVALIDATING]
+    return ", ".join(code.replace("-", " ") for code in codes)
+
+
+def advice(summary: ComparisonSummary) -> str:
+    if summary.verdict != "undecided":
+        return ""
+    if summary.withheld and summary.total_disagrees == "yes":
+        return "More samples would not help: the typical call and the total both stand."
+    if summary.estimate.clock_limited:
+        return "The clock limits the interval. Put more work into each call."
+    margin = 1 + summary.conditions.settings.margin
+    return budget_advice(summary, (1 / margin, margin))
+
+
+def budget_advice(summary: ComparisonSummary, thresholds: tuple[float, ...]) -> str:
+    seconds = budget_needed(summary.conditions, summary.candidate, summary.estimate, thresholds)
+    if is_bounded(summary.estimate) and not summary.withheld:
+        nearest = min(thresholds, key=lambda edge: abs(math.log(edge / summary.estimate.value)))
+        unless = f", unless the speedup is very near {factor(nearest)}"
+    else:
+        unless = ""
+    return f"About budget={seconds:.10g} should settle it{unless}."
+
+
+def comparison_facts(summary: ComparisonSummary) -> list[str]:
+    facts = []
+    if summary.verdict == "faster" and summary.break_even_calls is not None:
+        facts.append(f"pays off after {counted(summary.break_even_calls, 'call')}")
+    return [*facts, outputs(summary), *run_facts(summary.conditions, summary.baseline, "pair")]
+
+
+def outputs(summary: ComparisonSummary) -> str:
+    check = summary.outputs
+    reason = f" ({check.detail})" if check.detail and check.status != "differ" else ""
+    return f"outputs {check.status}{reason}"
+
+
+def run_facts(conditions: Conditions, timing: Timing, sample: str) -> list[str]:
+    machine = conditions.machine
+    threads = "" if machine.threads is None else f", {counted(machine.threads, 'thread')}"
+    samples = f"{counted(len(timing.times), sample)} in {duration(conditions.spent)}"
+    return [machine.device + threads, samples]
+
+
+def measurement_answer(summary: MeasurementSummary) -> tuple[str, str]:
+    timing, estimate = summary.timing, summary.estimate
+    sentence = f"{timing.name} takes {duration(timing.median)}"
+    if estimate is None:
+        return sentence, ""
+    if not is_bounded(estimate):
+        why = "the clock is too coarse" if estimate.clock_limited else "too few samples"
+        return sentence, f"({why} for an interval)"
+    return sentence, _interval(summary.conditions, duration_range(*estimate.interval))
+
+
+def is_bounded(estimate: Estimate) -> bool:
+    return estimate.interval[0] > 0 and estimate.interval[1] < math.inf
+
+
+def speedup_figures(estimate: Estimate) -> tuple[str, str]:
+    if not is_bounded(estimate):
+        return factor(estimate.value), "too few pairs"
+    decimals = _decimals(estimate)
+    return factor(estimate.value, decimals), factor_range(*estimate.interval, decimals)
+
+
+def _interval(conditions: Conditions, bounds: str) -> str:
+    return f"({percent(conditions.settings.confidence)}: {bounds}, this process)"
+
+
+def _direction(speedup: float, decimals: int) -> str:
+    if speedup >= 1:
+        return f"{factor(speedup, decimals)} faster"
+    return f"{factor(1 / speedup, decimals)} slower"
+
+
+def _decimals(estimate: Estimate) -> int:
+    """Enough to tell a small change from none."""
+    low, high = estimate.interval
+    return 3 if high - low < 0.02 and abs(estimate.value - 1) < 0.1 else 2

@@ -1,0 +1,115 @@
+"""One candidate against its baseline."""
+
+import math
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ptiming.analysis.summarise import summarise_comparison
+from ptiming.data import saved
+from ptiming.data.finding import Finding, SideLabel
+from ptiming.data.settings import fraction
+from ptiming.data.summary import ComparisonSummary, MeasurementSummary, Verdict
+from ptiming.data.trace import Trace
+from ptiming.data.units import printable
+from ptiming.results.gates import why_maybe_slower, why_not_faster
+from ptiming.results.measurement import Measurement, timing_figures
+from ptiming.results.printing import Printable
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+
+class Comparison(Printable):
+    """How a candidate's time compares with a baseline's. `compare` and `load` make these."""
+
+    def __init__(self, trace: Trace, side: int) -> None:
+        self._trace = trace
+        self._side = side
+        self._summary = summarise_comparison(trace, side)
+
+    @property
+    def speedup(self) -> float:
+        """The typical ratio of the baseline's time to the candidate's. Above 1 is faster."""
+        return self._summary.estimate.value
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Bounds on the speedup in this process; (0, inf) when the pairs are too few."""
+        return self._summary.estimate.interval
+
+    @property
+    def total_speedup(self) -> float:
+        """The ratio of the mean times: what a long run gains, spikes included."""
+        return self._summary.total_speedup
+
+    @property
+    def verdict(self) -> Verdict:
+        """One of "faster", "slower", "equivalent" and "undecided"."""
+        return self._summary.verdict
+
+    @property
+    def baseline(self) -> Measurement:
+        return self._measurement("baseline", 0)
+
+    @property
+    def candidate(self) -> Measurement:
+        return self._measurement("candidate", self._side)
+
+    @property
+    def break_even_calls(self) -> int | None:
+        """The calls after which compiling has paid off; None if none was seen or it never pays."""
+        return self._summary.break_even_calls
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Largest effect first."""
+        return list(self._summary.findings)
+
+    def assert_faster(self, by: float | None = None) -> None:
+        """Fail unless the whole interval is above 1 + `by`, which defaults to the margin."""
+        __tracebackhide__ = True
+        self._enforce(why_not_faster(self._summary, self._threshold(by)))
+
+    def assert_not_slower(self, by: float | None = None) -> None:
+        """Fail unless the whole interval reaches 1 / (1 + `by`), which defaults to the margin."""
+        __tracebackhide__ = True
+        self._enforce(why_maybe_slower(self._summary, self._threshold(by)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write every raw sample and counter, as JSON that `ptiming.load` opens."""
+        view = saved.View("comparison", self._side)
+        saved.write(Path(path), self._trace, view, comparison_figures(self._summary))
+
+    def __rich__(self) -> "RenderableType":
+        from ptiming.report.text import comparison_report
+
+        return comparison_report(self._summary)
+
+    def _measurement(self, label: SideLabel, side: int) -> Measurement:
+        findings = tuple(finding for finding in self.findings if finding.side == label)
+        timing = self._summary.sides[label]
+        summary = MeasurementSummary(self._summary.conditions, timing, None, findings)
+        return Measurement(self._trace, saved.View("measurement", side, self._side), summary)
+
+    def _threshold(self, by: float | None) -> float:
+        return self._trace.settings.margin if by is None else fraction("by", by)
+
+    def _enforce(self, objection: str | None) -> None:
+        __tracebackhide__ = True
+        if objection is not None:
+            raise AssertionError(f"{printable(objection)}\n\n{self}")
+
+
+def comparison_figures(summary: ComparisonSummary) -> dict[str, object]:
+    return {
+        "verdict": summary.verdict,
+        "speedup": summary.estimate.value,
+        "interval": [None if bound == math.inf else bound for bound in summary.estimate.interval],
+        "total_speedup": summary.total_speedup,
+        "break_even_calls": summary.break_even_calls,
+        "baseline": timing_figures(summary.baseline),
+        "candidate": timing_figures(summary.candidate),
+        "findings": [asdict(finding) for finding in summary.findings],
+    }

@@ -1,0 +1,99 @@
+"""One callable's times."""
+
+import math
+import numbers
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ptiming._native import off_heap
+from ptiming.data import saved
+from ptiming.data.finding import Finding
+from ptiming.data.samples import Floats
+from ptiming.data.summary import MeasurementSummary, Timing
+from ptiming.data.trace import Trace
+from ptiming.results.printing import Printable
+from ptiming.stats.centres import quantile
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_SAMPLES_BEYOND_QUANTILE = 5
+
+
+class Measurement(Printable):
+    """The times of one callable, in seconds per call. `measure` and `load` make these."""
+
+    def __init__(self, trace: Trace, view: saved.View, summary: MeasurementSummary) -> None:
+        self._trace = trace
+        self._view = view
+        self._summary = summary
+
+    @property
+    def median(self) -> float:
+        return self._summary.timing.median
+
+    @property
+    def mean(self) -> float:
+        """What a long run costs, with the stalls of timed and lead-in calls."""
+        return self._summary.timing.mean
+
+    @property
+    def times(self) -> Floats:
+        """One for each timed sample, in the order taken. Read-only."""
+        return self._summary.timing.times
+
+    @property
+    def first_call(self) -> float:
+        """Timed apart, with any compiling that it did."""
+        return self._summary.timing.first_call
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Largest effect first."""
+        return list(self._summary.findings)
+
+    @off_heap
+    def quantile(self, q: float) -> float:
+        """The time that a share `q` of the calls stay under.
+
+        Raises:
+            ValueError: The calls were timed in batches, or too few samples lie beyond `q`.
+        """
+        if isinstance(q, bool) or not isinstance(q, numbers.Real):
+            raise TypeError(f"q must be a number, as in quantile(0.99), not {type(q).__name__}")
+        if not 0 < q < 1:
+            raise ValueError(
+                f"q must be a fraction between 0 and 1, as in quantile(0.99), not {q!r}; "
+                "for the extremes, use times.min() and times.max()"
+            )
+        if (batch := self._summary.timing.batch) > 1:
+            raise ValueError(
+                f"the calls were timed in batches of {batch:,}, which average the tail away; "
+                "pass setup=lambda: None to time them singly"
+            )
+        needed = math.ceil(round(_SAMPLES_BEYOND_QUANTILE / min(q, 1 - q), 6))
+        if len(self.times) < needed:
+            raise ValueError(
+                f"quantile({q:g}) needs {needed:,} samples and there are {len(self.times):,}; "
+                "pass precision=0 and a larger budget"
+            )
+        return quantile(self.times, q)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write every raw sample and counter, as JSON that `ptiming.load` opens."""
+        saved.write(Path(path), self._trace, self._view, timing_figures(self._summary.timing))
+
+    def __rich__(self) -> "RenderableType":
+        from ptiming.report.text import measurement_report
+
+        return measurement_report(self._summary)
+
+
+def timing_figures(timing: Timing) -> dict[str, object]:
+    return {
+        "name": timing.name,
+        "median": timing.median,
+        "mean": timing.mean,
+        "first_call": timing.first_call,
+    }

@@ -1,0 +1,42 @@
+"""The time allowed for settling and sampling."""
+
+from collections.abc import Callable
+
+_AUTOMATIC_NS = 10 * 10**9
+_LONGEST_AUTOMATIC_NS = 120 * 10**9
+_TURNS_IN_AUTOMATIC = 100
+# More than Dynamo allows one function. Code that compiles for ever must still end.
+_MOST_REFUNDS = 16
+
+
+class Budget:
+    def __init__(self, seconds: float | None, now_ns: Callable[[], int]) -> None:
+        self._automatic = seconds is None
+        self._now_ns = now_ns
+        self._start_ns = now_ns()
+        self._refunds = 0
+        self.total_ns = _AUTOMATIC_NS if seconds is None else round(seconds * 1e9)
+
+    @property
+    def spent_ns(self) -> int:
+        return self._now_ns() - self._start_ns
+
+    @property
+    def share_spent(self) -> float:
+        return min(1.0, self.spent_ns / self.total_ns) if self.total_ns else 1.0
+
+    @property
+    def deadline_ns(self) -> int:
+        return self._start_ns + self.total_ns
+
+    def fit(self, turn_ns: float) -> None:
+        """Stretch an automatic budget for slow calls, given what one sample of each side takes."""
+        if self._automatic:
+            wanted_ns = round(_TURNS_IN_AUTOMATIC * turn_ns)
+            self.total_ns = min(max(wanted_ns, _AUTOMATIC_NS), _LONGEST_AUTOMATIC_NS)
+
+    def refund(self, compile_ns: int) -> None:
+        """A late compile belongs with the first calls, which the budget leaves out."""
+        if self._refunds < _MOST_REFUNDS:
+            self._refunds += 1
+            self._start_ns += compile_ns

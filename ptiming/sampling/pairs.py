@@ -1,0 +1,108 @@
+"""Takes the timed samples, in rounds, until there are enough or the budget is spent."""
+
+import math
+import random
+from dataclasses import replace
+
+import numpy as np
+
+from ptiming._native import off_heap
+from ptiming.analysis.summarise import summarise_comparison, summarise_measurement
+from ptiming.analysis.switching import describe_switching
+from ptiming.data.samples import MAX_SAMPLES, Role
+from ptiming.sampling.order import mirrored_blocks, with_lead_ins
+from ptiming.sampling.run import Run
+from ptiming.sampling.stopping import is_measured, is_settled, rare_events_had_a_chance
+
+_SHORTEST_ROUND_NS, _LONGEST_ROUND_NS = 20_000_000, 200_000_000
+_MOST_IN_ROUND = 8192
+# Looking at ever wider intervals keeps the analysis linear in the number of samples.
+_GROWTH_BETWEEN_LOOKS = 1.25
+_CHEAP_TO_LOOK_AT = 50
+# A sample this long does not feel our work between rounds.
+_ROBUST_SAMPLE_NS = 10_000_000
+_LATEST_RESTART = 0.6
+_TOLERABLE_LEFT_EFFECT = 0.01
+_NEVER_NS = 2**62
+
+
+def take_pairs(run: Run) -> None:
+    coin = random.Random(run.settings.seed)
+    while not _take_until_enough(run, coin):
+        _set_aside(run)
+
+
+def _take_until_enough(run: Run, coin: random.Random) -> bool:
+    """Returns False if a lead-in proved too short, and has been lengthened."""
+    first_row, began_ns, next_look = len(run.samples), run.budget.spent_ns, 0.0
+    calls = np.zeros(len(run.sides))
+    while True:
+        run.announce("sampling")
+        round_ns = min(
+            max((run.budget.spent_ns - began_ns) / 4, _SHORTEST_ROUND_NS), _LONGEST_ROUND_NS
+        )
+        calls += _take_round(run, coin, round_ns, is_first=len(run.samples) == first_row)
+        if run.budget.share_spent >= 1 or len(run.samples) >= MAX_SAMPLES:
+            return True
+
+        may_stop = run.settings.precision > 0 and rare_events_had_a_chance(
+            int(calls.min()), run.budget.share_spent
+        )
+        if len(run.samples) - first_row >= next_look:
+            next_look = _GROWTH_BETWEEN_LOOKS * (len(run.samples) - first_row) - _CHEAP_TO_LOOK_AT
+            if _lengthen_lead_ins(run):
+                return False
+            if may_stop and _is_enough(run):
+                return True
+
+
+def _take_round(run: Run, coin: random.Random, round_ns: float, is_first: bool) -> np.ndarray:
+    """Returns the calls that each side got."""
+    lead_ins = [side.lead_in for side in run.sides]
+    most_blocks = _MOST_IN_ROUND // (2 * (len(lead_ins) + sum(lead_ins)))
+    blocks = max(1, min(int(round_ns / (2 * run.turn_ns)), most_blocks))
+    order = mirrored_blocks(coin, len(lead_ins), blocks)
+    robust = run.paces[order[0]].sample_ns >= _ROBUST_SAMPLE_NS and len(run.samples) > 0
+    warm_side = int(run.samples["side"][-1]) if robust else None
+    if len(run.samples) == 0:
+        warm_side = int(order[0])  # No time to warm up is no time for a lead-in either.
+    sides, roles = with_lead_ins(order, lead_ins, warm_side)
+
+    # However small the budget, every side gets one timed sample.
+    owed = np.flatnonzero(roles == int(Role.PAIRED))[len(lead_ins) - 1] + 1 if is_first else 0
+    taken = len(run.take(sides, roles, run.budget.deadline_ns))
+    if taken < owed:
+        run.take(sides[taken:owed], roles[taken:owed], _NEVER_NS)
+    return np.bincount(sides, minlength=len(lead_ins)) * [pace.batch for pace in run.paces]
+
+
+@off_heap
+def _lengthen_lead_ins(run: Run) -> bool:
+    """The probe sees few switches; the pairs see many, and so show what it missed."""
+    if len(run.sides) == 1 or run.budget.share_spent > _LATEST_RESTART:
+        return False
+    trace, lengthened = run.trace(), False
+    for index, side in enumerate(trace.sides):
+        left = describe_switching(trace, index, run.paces[index].batch).left_effect
+        longer = max(1, 2 * side.lead_in)
+        left_ns = (1 - run.budget.share_spent) * run.budget.total_ns
+        fits = 16 * (run.turn_ns + (longer - side.lead_in) * run.paces[index].sample_ns) < left_ns
+        glaring = abs(math.log(left)) > math.log(1.25)
+        if abs(math.log(left)) > _TOLERABLE_LEFT_EFFECT and (fits or glaring):
+            run.sides[index], lengthened = replace(side, lead_in=longer), True
+    run.budget.fit(run.turn_ns)
+    return lengthened
+
+
+@off_heap
+def _set_aside(run: Run) -> None:
+    """Pairs taken with too short a lead-in stay in the trace, as evidence about switching."""
+    roles = run.samples["role"]
+    roles[roles != int(Role.WARM_UP)] = int(Role.SWITCH_PROBE)
+
+
+def _is_enough(run: Run) -> bool:
+    trace = run.trace()
+    if len(run.sides) == 1:
+        return is_measured(summarise_measurement(trace))
+    return all(is_settled(summarise_comparison(trace, side)) for side in range(1, len(run.sides)))

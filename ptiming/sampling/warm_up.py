@@ -1,0 +1,88 @@
+"""Runs each side on its own until it has stopped compiling, faulting less and getting faster."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptiming._native import off_heap
+from ptiming.data.samples import Role, Samples
+from ptiming.data.trace import Machine
+from ptiming.sampling.batching import batch_for, matched_batches, shortest_sample_ns
+from ptiming.sampling.run import Run
+from ptiming.stats.centres import median
+
+# Shares of the budget for all sides together.
+_LEAST_SHARE = 0.02
+_MOST_SHARE = 0.2
+_LONGEST_LEAST_NS = 100_000_000
+_LONGEST_CHUNK_NS = 250_000_000
+_MOST_IN_CHUNK = 4096
+_FLAT = 1.03
+
+
+@dataclass(frozen=True)
+class _Level:
+    call_ns: float
+    faults: float
+
+    def has_fallen_from(self, earlier: "_Level") -> bool:
+        return earlier.call_ns > _FLAT * self.call_ns or earlier.faults > 1.1 * self.faults + 0.5
+
+
+def warm_up(run: Run, singly: bool) -> None:
+    for side in range(len(run.sides)):
+        _warm_side(run, side, singly)
+    if not singly:
+        batches = matched_batches([pace.call_ns for pace in run.paces], _sample_ns(run))
+        for pace, batch in zip(run.paces, batches, strict=True):
+            pace.batch = batch
+
+
+def _warm_side(run: Run, side: int, singly: bool) -> None:
+    """In chunks that double, so that a slow decay shows as well as a quick one."""
+    pace, began_ns = run.paces[side], run.budget.spent_ns
+    count, earlier = 1, None
+    while (left_ns := _share_ns(run, _MOST_SHARE) - (run.budget.spent_ns - began_ns)) > 0:
+        run.announce(f"warming up {run.sides[side].name}")
+        compiled_before, start_ns = run.sides[side].compiling_calls, run.timer.now_ns()
+        deadline_ns = min(start_ns + round(left_ns), run.budget.deadline_ns)
+        chunk = run.take(np.full(count, side), int(Role.WARM_UP), deadline_ns)
+        if len(chunk) == 0:
+            return
+        if run.sides[side].compiling_calls != compiled_before:
+            count, earlier = 1, None
+            continue
+
+        level = _level(chunk, run.machine)
+        pace.call_ns, pace.overhead_ns = level.call_ns, _overhead_ns(chunk)
+        run.budget.fit(run.turn_ns)
+        if not singly:
+            # By steps: a clock too coarse for one call gives no pace to go by.
+            pace.batch = min(batch_for(level.call_ns, _sample_ns(run)), 16 * pace.batch)
+
+        least_ns = min(_share_ns(run, _LEAST_SHARE), _LONGEST_LEAST_NS)
+        flat = earlier is not None and not level.has_fallen_from(earlier)
+        if flat and run.budget.spent_ns - began_ns >= least_ns:
+            return
+        count = min(2 * count, max(4, int(_LONGEST_CHUNK_NS / pace.sample_ns)), _MOST_IN_CHUNK)
+        earlier = level
+
+
+def _share_ns(run: Run, share: float) -> float:
+    return share * run.budget.total_ns / len(run.sides)
+
+
+def _sample_ns(run: Run) -> float:
+    return shortest_sample_ns(run.machine.resolution_ns, run.budget.total_ns)
+
+
+@off_heap
+def _level(chunk: Samples, machine: Machine) -> _Level:
+    faults = (chunk["minor_faults"] + chunk["major_faults"]) / chunk["calls"]
+    return _Level(median(machine.ns_per_call(chunk)), median(faults))
+
+
+@off_heap
+def _overhead_ns(chunk: Samples) -> float:
+    gaps = np.diff(chunk["start_ns"]) - chunk["elapsed_ns"][:-1]
+    return median(gaps.astype(np.float64)) if len(gaps) else 0.0

@@ -1,0 +1,66 @@
+"""The host's clock in the native loop, between synchronisations if there is an accelerator."""
+
+import functools
+import os
+import sys
+
+from ptiming._native import core
+from ptiming.data.samples import Samples
+from ptiming.data.trace import Machine
+from ptiming.timers.workload import Workload
+from ptiming.torch_adapter.devices import Device, device_in_use, named_device
+from ptiming.torch_adapter.loaded import torch_threads, torch_version
+
+
+class HostTimer:
+    def __init__(self, workload: Workload, device: object) -> None:
+        self._workload = workload
+        self._named = device
+        self._device()  # Refuse a bad one before anything is called.
+        self._clock = core.clock()
+
+    def machine(self) -> Machine:
+        return Machine(
+            device=self._device().name,
+            threads=torch_threads(),
+            clock=self._clock.name,
+            resolution_ns=self._clock.resolution_ns,
+            floor_ns=self._clock.floor_ns,
+            counters=_working_counters(),
+            system=f"{sys.platform}, {os.cpu_count()} CPUs",
+            python=sys.version.split()[0],
+            torch=torch_version(),
+        )
+
+    def now_ns(self) -> int:
+        return self._clock.now_ns()
+
+    def synchronize(self) -> None:
+        if synchronize := self._device().synchronize:
+            synchronize()
+
+    def run(self, samples: Samples, deadline_ns: int) -> int:
+        workload = self._workload
+        loop = core.Loop(
+            callables=tuple(subject.call for subject in workload.subjects),
+            arguments=workload.fixed_arguments or (),
+            keywords=workload.keywords,
+            prepare=workload.prepare if workload.prepares_each_call else None,
+            synchronize=self._device().synchronize,
+        )
+        try:
+            loop.run(samples, deadline_ns)
+        except Exception as error:
+            if loop.finished < len(samples):
+                workload.blame(error, int(samples["side"][loop.finished]))
+            raise
+        return loop.finished
+
+    def _device(self) -> Device:
+        """Looked up each time, since any call may start an accelerator."""
+        return device_in_use() if self._named is None else named_device(self._named)
+
+
+@functools.cache
+def _working_counters() -> tuple[str, ...]:
+    return ("gc_ns", "gc_collections", *core.working_counters())

@@ -1,0 +1,164 @@
+"""The user's callables, and how each call gets its arguments."""
+
+import contextlib
+import functools
+import inspect
+import reprlib
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+# Positional values, then the value of each keyword: the form that vectorcall takes.
+Arguments: TypeAlias = tuple[object, ...]
+
+_NOTE = "ptiming: raised by "
+
+
+class _Lazy(NamedTuple):
+    """A kind of object whose body does not run when it is made."""
+
+    noun: str
+    is_made_by: Callable[[Any], bool]
+    is_one: Callable[[Any], bool]
+    fix: str
+
+
+_LAZY_KINDS = (
+    _Lazy(
+        "a coroutine", inspect.iscoroutinefunction, inspect.iscoroutine, "lambda: asyncio.run(fn())"
+    ),
+    _Lazy(
+        "an async generator",
+        inspect.isasyncgenfunction,
+        inspect.isasyncgen,
+        "a function that runs it to its end",
+    ),
+    _Lazy("a generator", inspect.isgeneratorfunction, inspect.isgenerator, "lambda: list(fn())"),
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    call: Callable[..., object]
+    name: str  # In the report.
+    argument: str  # In errors: how the user passed it.
+
+    def __post_init__(self) -> None:
+        require_callable(self.argument, self.call)
+
+    def refuse_lazy(self, result: Any) -> None:
+        """Behind a lambda or a decorator, a generator shows only in what the call returns."""
+        if inspect.iscoroutine(result):
+            result.close()  # Or Python would warn that it was never awaited.
+        for lazy in _LAZY_KINDS:
+            if lazy.is_one(result):
+                raise TypeError(
+                    f"{self.argument} returned {lazy.noun}, whose body never ran; pass {lazy.fix}"
+                )
+
+
+class Workload:
+    def __init__(
+        self, subjects: tuple[Subject, ...], args: Any, kwargs: object, setup: Any
+    ) -> None:
+        if kwargs is None:
+            kwargs = {}
+        if not isinstance(kwargs, Mapping) or not all(isinstance(key, str) for key in kwargs):
+            raise TypeError(f"kwargs must map names to values, not {reprlib.repr(kwargs)}")
+        if setup is not None:
+            require_callable("setup", setup)
+        if callable(args):
+            require_callable("args", args)
+
+        self.subjects = subjects
+        self.keywords: tuple[str, ...] = tuple(kwargs)
+        self._keyword_values = tuple(kwargs.values())
+        self._setup = setup
+        self._make_args = args if callable(args) else None
+        self.fixed_arguments = (
+            None if self._make_args else _positional(args, "args") + self._keyword_values
+        )
+
+    @property
+    def prepares_each_call(self) -> bool:
+        return self._setup is not None or self._make_args is not None
+
+    def run_setup(self) -> None:
+        if self._setup is not None:
+            _call_helper(self._setup, "setup")
+
+    def arguments(self) -> Arguments:
+        if self.fixed_arguments is not None:
+            return self.fixed_arguments
+        made = _call_helper(self._make_args, "the args function")
+        return _positional(made, "what the args function returns") + self._keyword_values
+
+    def prepare(self) -> Arguments:
+        self.run_setup()
+        return self.arguments()
+
+    def bind(self, side: int, arguments: Arguments) -> Callable[[], object]:
+        split = len(arguments) - len(self.keywords)
+        keywords = dict(zip(self.keywords, arguments[split:], strict=True))
+        return functools.partial(self.subjects[side].call, *arguments[:split], **keywords)
+
+    def blame(self, error: BaseException, side: int) -> None:
+        """Say which side raised, unless setup or the args function has owned up."""
+        subject = self.subjects[side]
+        known_as = "" if subject.name in subject.argument else f" ({subject.name})"
+        if not raised_by_user(error):
+            add_blame(error, subject.argument + known_as)
+
+    @contextlib.contextmanager
+    def blaming(self, side: int) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.blame(error, side)
+            raise
+
+
+def require_callable(argument: str, value: object) -> None:
+    if not callable(value):
+        raise TypeError(
+            f"{argument} must be callable, not {type(value).__name__}. Pass the function itself, "
+            "as in `fn` or `lambda: fn(x)`, and not its result `fn(x)`"
+        )
+    for lazy in _LAZY_KINDS:
+        if lazy.is_made_by(value) or lazy.is_made_by(type(value).__call__):
+            raise TypeError(
+                f"{argument} is {lazy.noun} function, whose body would not run; pass {lazy.fix}"
+            )
+
+
+def add_blame(error: BaseException, culprit: str) -> None:
+    """The exception keeps its type, its message and its traceback."""
+    # Not add_note, which Python 3.10 lacks; nor setattr, which a frozen exception refuses.
+    vars(error)["__notes__"] = [*getattr(error, "__notes__", ()), _NOTE + culprit]
+    if sys.version_info < (3, 11) and error.__context__ is None:
+        # 3.10 prints no notes, but it does print a context.
+        BaseException.__setattr__(error, "__context__", RuntimeError(_NOTE + culprit))
+
+
+def raised_by_user(error: BaseException) -> bool:
+    return any(str(note).startswith(_NOTE) for note in getattr(error, "__notes__", ()))
+
+
+def _call_helper(helper: Any, culprit: str) -> object:
+    try:
+        return helper()
+    except Exception as error:
+        add_blame(error, culprit)
+        raise
+
+
+def _positional(args: object, origin: str) -> Arguments:
+    if isinstance(args, Mapping):
+        raise TypeError(
+            f"{origin} is a mapping. Pass keyword arguments as kwargs={{...}}, or wrap it in a "
+            "tuple, (mapping,), to make it one argument"
+        )
+    if args is None:
+        return ()
+    return tuple(args) if isinstance(args, tuple | list) else (args,)

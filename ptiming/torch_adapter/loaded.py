@@ -1,0 +1,18 @@
+"""torch, if the workload has imported it. An import is itself a disturbance, so we make none."""
+
+import sys
+from typing import Any
+
+
+def loaded_torch() -> Any:
+    return sys.modules.get("torch")
+
+
+def torch_version() -> str | None:
+    torch = loaded_torch()
+    return None if torch is None else str(torch.__version__)
+
+
+def torch_threads() -> int | None:
+    torch = loaded_torch()
+    return None if torch is None else int(torch.get_num_threads())

@@ -1,0 +1,182 @@
+"""A machine whose clock and counters move only when a callable says so."""
+
+import contextlib
+import math
+import random
+from unittest import mock
+
+from ptiming import timers
+from ptiming.data.samples import COUNTER_COLUMNS, Role
+from ptiming.data.trace import Machine
+
+OVERHEAD_NS = 2_000
+
+
+def jitter(spread=0.01):
+    return lambda machine, ns: ns * math.exp(machine.random.gauss(0, spread))
+
+
+def drift(depth=0.3, period=0.15):
+    return lambda machine, ns: ns * (1 + depth * math.sin(2 * math.pi * machine.seconds / period))
+
+
+def bursts(slowdown=3, length=0.01):
+    """A neighbour that comes and goes."""
+    busy, until = False, 0.0
+
+    def noise(machine, ns):
+        nonlocal busy, until
+        while machine.seconds >= until:
+            busy, until = not busy, until + machine.random.expovariate(1 / length)
+        return ns * machine.random.uniform(1, slowdown) if busy else ns
+
+    return noise
+
+
+def heavy_tails(share=0.2):
+    def noise(machine, ns):
+        hit = machine.random.random() < share
+        return ns * min(machine.random.paretovariate(1.1), 300) if hit else ns
+
+    return noise
+
+
+def preemption(every=0.01, stall=0.004):
+    def noise(machine, ns):
+        if machine.random.random() < ns * 1e-9 / every:
+            machine.count(involuntary_switches=1, thread_cpu_ns=-stall * 1e9)
+            return ns + stall * 1e9
+        return ns
+
+    return noise
+
+
+def interrupts(every=0.001, cost=2e-5):
+    def noise(machine, ns):
+        ticks = (machine.seconds + ns * 1e-9) // every - machine.seconds // every
+        return ns + ticks * cost * 1e9
+
+    return noise
+
+
+def first_in_pair_pays(cost=0.015):
+    return lambda machine, ns: ns * (1 + cost) if machine.opens_pair else ns
+
+
+class SimulatedMachine:
+    """Each noise is a function of the machine and a call's nanoseconds, and returns new ones."""
+
+    def __init__(self, *noises, seed=0, resolution_ns=1, counters=COUNTER_COLUMNS, device="cpu"):
+        self.noises = noises
+        self.random = random.Random(seed)
+        self.description = Machine(
+            device, None, "simulated", resolution_ns, 0.0, tuple(counters), "simulated", "3", None
+        )
+        self.ns = 0.0
+        self.opens_pair = False
+        self.counts = {}
+
+    @property
+    def seconds(self):
+        return self.ns * 1e-9
+
+    def work(self, seconds, **counts):
+        ns = seconds * 1e9
+        for noise in self.noises:
+            ns = noise(self, ns)
+        self.ns += ns
+        self.count(thread_cpu_ns=ns, **counts)
+
+    def count(self, **counts):
+        for name, count in counts.items():
+            self.counts[name] = self.counts.get(name, 0) + count
+
+    def taking(self, seconds, output=None):
+        def call(*args, **kwargs):
+            self.work(seconds)
+            return output
+
+        call.__name__ = "<simulated>"
+        return call
+
+    def scripted(self, seconds_of_call):
+        """A callable whose n-th call, from 1, takes seconds_of_call(n)."""
+
+        def call():
+            call.count += 1
+            self.work(seconds_of_call(call.count))
+
+        call.count, call.__name__ = 0, "<simulated>"
+        return call
+
+    def sharing_a_cache(self, *seconds, penalty):
+        """Callables whose n-th call in a row, from 0, takes penalty(side, n) times as long."""
+        last, streak = None, 0
+
+        def side(index):
+            def call():
+                nonlocal last, streak
+                last, streak = index, streak + 1 if last == index else 0
+                self.work(seconds[index] * penalty(index, streak))
+
+            call.__name__ = "<simulated>"
+            return call
+
+        return [side(index) for index in range(len(seconds))]
+
+    @contextlib.contextmanager
+    def installed(self):
+        with mock.patch.object(
+            timers, "HostTimer", lambda workload, device: _Timer(self, workload)
+        ):
+            yield self
+
+
+class _Timer:
+    def __init__(self, machine, workload):
+        self._machine = machine
+        self._workload = workload
+        self._timed = 0
+
+    def machine(self):
+        return self._machine.description
+
+    def now_ns(self):
+        step = self._machine.description.resolution_ns
+        return int(self._machine.ns // step * step)
+
+    def synchronize(self):
+        pass
+
+    def run(self, samples, deadline_ns):
+        machine, workload = self._machine, self._workload
+        for row, (calls, side, role) in enumerate(samples[["calls", "side", "role"]].tolist()):
+            if self.now_ns() >= deadline_ns:
+                return row
+            call = workload.bind(side, workload.prepare())
+            machine.ns += OVERHEAD_NS * machine.random.uniform(0.9, 1.1)
+            machine.counts = {}
+            machine.opens_pair = role == Role.PAIRED and self._timed % len(workload.subjects) == 0
+            self._timed += role == Role.PAIRED
+            start_ns = self.now_ns()
+            for _ in range(calls):
+                call()
+            sample = samples[row]
+            sample["start_ns"], sample["elapsed_ns"] = start_ns, self.now_ns() - start_ns
+            for name, count in machine.counts.items():
+                if name in machine.description.counters:
+                    sample[name] = count
+        return len(samples)
+
+
+MACHINES = {
+    "quiet": lambda seed: SimulatedMachine(jitter(), seed=seed),
+    "drift": lambda seed: SimulatedMachine(jitter(), drift(), seed=seed),
+    "bursts": lambda seed: SimulatedMachine(jitter(), bursts(), seed=seed),
+    "heavy tails": lambda seed: SimulatedMachine(jitter(0.03), heavy_tails(), seed=seed),
+    "preemption": lambda seed: SimulatedMachine(jitter(), interrupts(), preemption(), seed=seed),
+    "coarse clock": lambda seed: SimulatedMachine(jitter(), seed=seed, resolution_ns=100_000),
+    "cost of going first": lambda seed: SimulatedMachine(
+        jitter(0.002), first_in_pair_pays(), seed=seed
+    ),
+}
