@@ -43,10 +43,11 @@ def heavy_tails(share=0.2):
 
 def preemption(every=0.01, stall=0.004):
     def noise(machine, ns):
-        if machine.random.random() < ns * 1e-9 / every:
-            machine.count(involuntary_switches=1, thread_cpu_ns=-stall * 1e9)
-            return ns + stall * 1e9
-        return ns
+        stalls, left = 0, ns * 1e-9
+        while (left := left - machine.random.expovariate(1 / every)) > 0:
+            stalls += 1
+        machine.count(involuntary_switches=stalls, thread_cpu_ns=-stalls * stall * 1e9)
+        return ns + stalls * stall * 1e9
 
     return noise
 

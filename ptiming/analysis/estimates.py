@@ -18,11 +18,8 @@ def estimate_speedup(
     centre = min(max(typical_difference(left, right), low), high)
 
     # What a switch still does to the timed samples is a bias, which no number of them shrinks.
-    for bias in (
-        math.log(baseline.switching.left_effect),
-        -math.log(candidate.switching.left_effect),
-    ):
-        low, high = min(low, low - bias), max(high, high - bias)
+    bias = math.log(baseline.switching.left_effect / candidate.switching.left_effect)
+    low, high = min(low, low - bias), max(high, high - bias)
 
     baseline_down, baseline_up = _rounding(baseline, machine)
     candidate_down, candidate_up = _rounding(candidate, machine)

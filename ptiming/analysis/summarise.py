@@ -35,7 +35,7 @@ def summarise_comparison(trace: Trace, side: int) -> ComparisonSummary:
 
     margin = trace.settings.margin
     total_speedup = baseline.mean / candidate.mean
-    disagrees = total_disagrees(baseline, candidate, estimate.value, margin)
+    disagrees = total_disagrees(baseline, candidate, estimate, margin)
     verdict = judge(estimate.interval, margin)
     withheld = disagrees != "no" and contradicts(total_speedup, verdict, margin)
     break_even = _break_even(trace.sides[0], baseline, trace.sides[side], candidate)

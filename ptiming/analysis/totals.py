@@ -5,31 +5,33 @@ from typing import Literal
 
 import numpy as np
 
-from ptiming.data.summary import Timing
+from ptiming.data.summary import Estimate, Timing
 from ptiming.stats.signs import lopsidedness
 
 _CLEAR_LOPSIDEDNESS = 3.5
 # Timer interrupts alone part a mean from a median by about this much.
 _SMALLEST_GAP = 0.03
 _GLARING_GAP = math.log(1.25)
+_ONE_SIDED = 10
 
 
-def total_gap(baseline: Timing, candidate: Timing, speedup: float) -> float:
+def total_gap(baseline: Timing, candidate: Timing, typical: Estimate) -> float:
     """The log of the total speedup over the typical one."""
-    return math.log(baseline.mean / candidate.mean / speedup)
+    return math.log(baseline.mean / candidate.mean / typical.value)
 
 
 def total_disagrees(
-    baseline: Timing, candidate: Timing, speedup: float, margin: float
+    baseline: Timing, candidate: Timing, typical: Estimate, margin: float
 ) -> Literal["no", "possibly", "yes"]:
-    gap = total_gap(baseline, candidate, speedup)
+    gap = total_gap(baseline, candidate, typical)
     least = math.log1p(max(margin, _SMALLEST_GAP))
-    if abs(gap) <= least:
+    low, high = typical.interval
+    if abs(gap) <= least or low <= baseline.mean / candidate.mean <= high:
         return "no"
     direction = math.copysign(1, gap)
 
     # Outside stalls fall on either side as the coin does, so their residuals cancel.
-    residuals = direction * (baseline.times - speedup * candidate.times)
+    residuals = direction * (baseline.times - typical.value * candidate.times)
     # Capped at the eighth largest, the sum is a count of spikes that no one huge stall can drown.
     cap = np.sort(np.abs(residuals))[-8:][0]
     evidence = max(lopsidedness(residuals), lopsidedness(residuals.clip(-cap, cap)))
@@ -40,4 +42,6 @@ def total_disagrees(
     stall_gap = math.log(stalled.stalls.effect / other.stalls.effect)
     if stalled.stalls.period is not None and stall_gap > least:
         return "yes"
-    return "possibly" if min(stall_gap, abs(gap)) > max(least, _GLARING_GAP) else "no"
+    one_sided = stalled.stalls.effect - 1 > _ONE_SIDED * (other.stalls.effect - 1)
+    glaring = min(stall_gap, abs(gap)) > max(least, _GLARING_GAP)
+    return "possibly" if one_sided and glaring else "no"

@@ -7,7 +7,7 @@ from ptiming.data.samples import MAX_SAMPLES
 # Short samples dodge interrupts. Much shorter, and reading the counters would be most of the run.
 _SAMPLE_NS = 50_000
 _CLOCK_STEPS_PER_SAMPLE = 500
-_FEWEST_SAMPLES = 400
+_FEWEST_SAMPLES = 128
 _SIMILAR = 4
 # Beyond this, a sample's fixed costs are too small to be worth matching.
 _LONGEST_MATCHED_NS = 2_000_000

@@ -41,7 +41,7 @@ def find_lead_ins(run: Run) -> None:
         run.budget.fit(run.turn_ns)
         share = min(_GENEROUS_SHARE, _LATEST_START - run.budget.share_spent)
         longer = min(4 * length, _LONGEST)
-        length = longer if _affordable(run, longer, share) >= _FEWEST_STRETCHES else 2 * length
+        length = longer if _affordable(run, longer, share) > _FEWEST_STRETCHES else 2 * length
     run.budget.fit(run.turn_ns)
 
 

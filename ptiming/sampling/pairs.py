@@ -22,38 +22,39 @@ _CHEAP_TO_LOOK_AT = 50
 # A sample this long does not feel our work between rounds.
 _ROBUST_SAMPLE_NS = 10_000_000
 _LATEST_RESTART = 0.6
-_TOLERABLE_LEFT_EFFECT = 0.01
+_TOLERABLE_BIAS, _GLARING_BIAS = 0.01, 0.2
+_SCARCE_TURNS = 32
 _NEVER_NS = 2**62
 
 
 def take_pairs(run: Run) -> None:
     coin = random.Random(run.settings.seed)
-    while not _take_until_enough(run, coin):
+    # For each side, what a switch did to it when its lead-in was last lengthened.
+    left_before = [math.inf] * len(run.sides)
+    while not _take_until_enough(run, coin, left_before):
         _set_aside(run)
 
 
-def _take_until_enough(run: Run, coin: random.Random) -> bool:
+def _take_until_enough(run: Run, coin: random.Random, left_before: list[float]) -> bool:
     """Returns False if a lead-in proved too short, and has been lengthened."""
     first_row, began_ns, next_look = len(run.samples), run.budget.spent_ns, 0.0
     calls = np.zeros(len(run.sides))
     while True:
         run.announce("sampling")
-        round_ns = min(
-            max((run.budget.spent_ns - began_ns) / 4, _SHORTEST_ROUND_NS), _LONGEST_ROUND_NS
-        )
+        so_far_ns = run.budget.spent_ns - began_ns
+        round_ns = min(max(so_far_ns / 4, _SHORTEST_ROUND_NS), _LONGEST_ROUND_NS)
         calls += _take_round(run, coin, round_ns, is_first=len(run.samples) == first_row)
         if run.budget.share_spent >= 1 or len(run.samples) >= MAX_SAMPLES:
             return True
+        if len(run.samples) - first_row < next_look:
+            continue
 
-        may_stop = run.settings.precision > 0 and rare_events_had_a_chance(
-            int(calls.min()), run.budget.share_spent
-        )
-        if len(run.samples) - first_row >= next_look:
-            next_look = _GROWTH_BETWEEN_LOOKS * (len(run.samples) - first_row) - _CHEAP_TO_LOOK_AT
-            if _lengthen_lead_ins(run):
-                return False
-            if may_stop and _is_enough(run):
-                return True
+        next_look = _GROWTH_BETWEEN_LOOKS * (len(run.samples) - first_row) - _CHEAP_TO_LOOK_AT
+        if _lengthen_lead_ins(run, left_before):
+            return False
+        may_stop = rare_events_had_a_chance(int(calls.min()), run.budget.share_spent)
+        if run.settings.precision > 0 and may_stop and _is_enough(run):
+            return True
 
 
 def _take_round(run: Run, coin: random.Random, round_ns: float, is_first: bool) -> np.ndarray:
@@ -77,19 +78,20 @@ def _take_round(run: Run, coin: random.Random, round_ns: float, is_first: bool) 
 
 
 @off_heap
-def _lengthen_lead_ins(run: Run) -> bool:
+def _lengthen_lead_ins(run: Run, left_before: list[float]) -> bool:
     """The probe sees few switches; the pairs see many, and so show what it missed."""
     if len(run.sides) == 1 or run.budget.share_spent > _LATEST_RESTART:
         return False
     trace, lengthened = run.trace(), False
+    turns_left = (1 - run.budget.share_spent) * run.budget.total_ns / run.turn_ns
     for index, side in enumerate(trace.sides):
-        left = describe_switching(trace, index, run.paces[index].batch).left_effect
-        longer = max(1, 2 * side.lead_in)
-        left_ns = (1 - run.budget.share_spent) * run.budget.total_ns
-        fits = 16 * (run.turn_ns + (longer - side.lead_in) * run.paces[index].sample_ns) < left_ns
-        glaring = abs(math.log(left)) > math.log(1.25)
-        if abs(math.log(left)) > _TOLERABLE_LEFT_EFFECT and (fits or glaring):
-            run.sides[index], lengthened = replace(side, lead_in=longer), True
+        left = abs(math.log(describe_switching(trace, index, run.paces[index].batch).left_effect))
+        # A bias is worth the pairs that it costs to remove, until they get scarce.
+        least = _TOLERABLE_BIAS if turns_left >= _SCARCE_TURNS else _GLARING_BIAS
+        # What the last lengthening did not shrink is no carry-over, and the next will not either.
+        if least < left < 0.8 * left_before[index]:
+            run.sides[index] = replace(side, lead_in=max(1, 2 * side.lead_in))
+            left_before[index], lengthened = left, True
     run.budget.fit(run.turn_ns)
     return lengthened
 

@@ -25,7 +25,7 @@ def is_measured(summary: MeasurementSummary) -> bool:
 
 def is_settled(summary: ComparisonSummary) -> bool:
     settings, estimate = summary.conditions.settings, summary.estimate
-    gap = abs(total_gap(summary.baseline, summary.candidate, estimate.value))
+    gap = abs(total_gap(summary.baseline, summary.candidate, estimate))
     if summary.total_disagrees != "no" or gap > math.log1p(max(settings.margin, _OPEN_GAP)):
         return False
     if summary.verdict != "undecided" and _is_precise(estimate, settings.precision):

@@ -41,28 +41,30 @@ def warm_up(run: Run, singly: bool) -> None:
 def _warm_side(run: Run, side: int, singly: bool) -> None:
     """In chunks that double, so that a slow decay shows as well as a quick one."""
     pace, began_ns = run.paces[side], run.budget.spent_ns
-    count, earlier = 1, None
+    count, earlier, first_row = 1, None, len(run.samples)
     while (left_ns := _share_ns(run, _MOST_SHARE) - (run.budget.spent_ns - began_ns)) > 0:
         run.announce(f"warming up {run.sides[side].name}")
-        compiled_before, start_ns = run.sides[side].compiling_calls, run.timer.now_ns()
-        deadline_ns = min(start_ns + round(left_ns), run.budget.deadline_ns)
+        compiled_before = run.sides[side].compiling_calls
+        deadline_ns = min(run.timer.now_ns() + round(left_ns), run.budget.deadline_ns)
         chunk = run.take(np.full(count, side), int(Role.WARM_UP), deadline_ns)
         if len(chunk) == 0:
             return
         if run.sides[side].compiling_calls != compiled_before:
-            count, earlier = 1, None
+            count, earlier, first_row = 1, None, len(run.samples)
             continue
 
-        level = _level(chunk, run.machine)
-        pace.call_ns, pace.overhead_ns = level.call_ns, _overhead_ns(chunk)
+        level, so_far = _level(chunk, run.machine), run.samples[first_row:]
+        # A stall can spoil a short chunk, and a slow start the whole; seldom both.
+        pace.call_ns = min(level.call_ns, _level(so_far, run.machine).call_ns)
+        pace.overhead_ns = _overhead_ns(chunk)
         run.budget.fit(run.turn_ns)
         if not singly:
             # By steps: a clock too coarse for one call gives no pace to go by.
-            pace.batch = min(batch_for(level.call_ns, _sample_ns(run)), 16 * pace.batch)
+            pace.batch = min(batch_for(pace.call_ns, _sample_ns(run)), 16 * pace.batch)
 
         least_ns = min(_share_ns(run, _LEAST_SHARE), _LONGEST_LEAST_NS)
         flat = earlier is not None and not level.has_fallen_from(earlier)
-        if flat and run.budget.spent_ns - began_ns >= least_ns:
+        if flat and len(so_far) >= 3 and len(so_far) * pace.sample_ns >= least_ns:
             return
         count = min(2 * count, max(4, int(_LONGEST_CHUNK_NS / pace.sample_ns)), _MOST_IN_CHUNK)
         earlier = level

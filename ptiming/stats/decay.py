@@ -8,7 +8,8 @@ from ptiming.data.samples import Floats
 from ptiming.stats.centres import column_medians, median, spread
 
 _NEGLIGIBLE = 0.005
-_LARGE = 0.05
+_LARGE = 0.05  # Worth a lead-in on weaker evidence.
+_FEW_STRETCHES = 3
 _MEDIAN_INEFFICIENCY = 1.25
 
 
@@ -21,7 +22,9 @@ def disturbed_length(log_times: Floats, fault_shares: Floats) -> int:
     """
     stretches, length = log_times.shape
     tail = slice(length // 2, length)
-    noise = spread(np.diff(log_times[:, tail]).ravel()) / math.sqrt(2)
+    steps = np.diff(log_times[:, 1:]).ravel()
+    # Raised when it rests on so few steps that it may be far too low.
+    noise = spread(steps) / math.sqrt(2) * (1 + 4 / len(steps))
 
     end = 0
     while end < length // 2:
@@ -31,7 +34,8 @@ def disturbed_length(log_times: Floats, fault_shares: Floats) -> int:
         floor = noise * math.sqrt(1 / (places.stop - places.start) + 2 / length)
         error = _MEDIAN_INEFFICIENCY * max(floor, spread(excess)) / math.sqrt(stretches)
         size = abs(median(excess))
-        slow = size > max(_NEGLIGIBLE, 2.5 * error) or size > max(_LARGE, 1.5 * error)
+        unanimous = stretches > _FEW_STRETCHES or np.abs(excess - median(excess)).max() < size
+        slow = unanimous and size > min(max(_NEGLIGIBLE, 2.5 * error), max(_LARGE, 1.5 * error))
 
         faults = _excess(fault_shares, places, tail)
         faulting = abs(median(faults)) > max(_NEGLIGIBLE, 2 * spread(faults) / math.sqrt(stretches))

@@ -15,7 +15,7 @@ _SMALLEST_RHYTHMIC_EFFECT = 0.1
 
 
 def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
-    gap = total_gap(summary.baseline, summary.candidate, summary.estimate.value)
+    gap = total_gap(summary.baseline, summary.candidate, summary.estimate)
     stalled: SideLabel = "baseline" if gap > 0 else "candidate"
     for side, timing in summary.sides.items():
         lopsided = side == stalled and _explains(summary, timing, abs(gap))

@@ -1,0 +1,16 @@
+"""python -m bench [NAME ...]: the figures of docs/figures.md. Run nothing else meanwhile."""
+
+import argparse
+import importlib
+
+NAMES = ("error", "sensitivity", "coverage", "floor", "scaling", "alexnet")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(NAMES)}")
+names = parser.parse_args().names or NAMES
+if unknown := set(names) - set(NAMES):
+    parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
+for name in names:
+    module = importlib.import_module(f"bench.{name}")
+    print(f"\n## {name}\n\n{module.__doc__}\n", flush=True)
+    module.main()
