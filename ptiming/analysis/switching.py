@@ -10,6 +10,7 @@ from ptiming.data.trace import Trace
 from ptiming.stats.centres import median
 from ptiming.stats.signs import lopsidedness
 
+_ENOUGH_SWITCHES = 20_000
 _CLEAR_LOPSIDEDNESS = 3.0
 # So large that three switches in a row prove it.
 _GLARING_STEP = math.log(1.25)
@@ -17,7 +18,7 @@ _GLARING_STEP = math.log(1.25)
 
 def stretches(samples: Samples, side: int) -> tuple[Integers, Integers]:
     """The first row and the length of each unbroken stretch of a side, after the warm-up."""
-    sides = samples["side"]
+    sides = samples["side"].copy()  # Each pass over a column of records reads all the others too.
     starts = np.flatnonzero(sides[1:] != sides[:-1]) + 1
     lengths = np.diff(starts, append=len(sides))
     wanted = (sides[starts] == side) & (samples["role"][starts] != int(Role.WARM_UP))
@@ -29,6 +30,7 @@ def describe_switching(trace: Trace, side: int, batch: int) -> Switching:
 
     def effect(earlier: int, later: int) -> float:
         reaching = starts[lengths > later]
+        reaching = reaching[:: len(reaching) // _ENOUGH_SWITCHES + 1]
         before = trace.machine.ns_per_call(trace.samples, reaching + earlier)
         after = trace.machine.ns_per_call(trace.samples, reaching + later)
         steps = np.log(before / after)

@@ -24,8 +24,9 @@ class Machine:
 
     def ns_per_call(self, samples: Samples, rows: Integers | slice = slice(None)) -> Floats:
         """Times less the clock's own cost. A span too short to read counts as half a step."""
-        spans = np.maximum(samples["elapsed_ns"][rows] - self.floor_ns, self.resolution_ns / 2)
-        times: Floats = spans / samples["calls"][rows]
+        times: Floats = samples["elapsed_ns"][rows] - self.floor_ns
+        np.maximum(times, self.resolution_ns / 2, out=times)
+        times /= samples["calls"][rows]
         return times
 
 

@@ -22,9 +22,8 @@ def record(
     observer: Observer,
 ) -> Trace:
     sides = make_first_calls(workload, timer, judge, observer)
-    run = Run(timer, settings, sides, observer)
-    # On an accelerator, a batch would overlap one call's launch with the work of the one before.
-    warm_up(run, singly=workload.prepares_each_call or run.machine.device != "cpu")
+    run = Run(timer, settings, sides, observer, singly=workload.prepares_each_call)
+    warm_up(run)
     if len(sides) > 1:
         find_lead_ins(run)
     take_pairs(run)

@@ -7,6 +7,7 @@ _LONGEST_AUTOMATIC_NS = 120 * 10**9
 _TURNS_IN_AUTOMATIC = 100
 # More than Dynamo allows one function. Code that compiles for ever must still end.
 _MOST_REFUNDS = 16
+_TOLERABLE_OVERRUN_NS = 20_000_000
 
 
 class Budget:
@@ -15,6 +16,7 @@ class Budget:
         self._now_ns = now_ns
         self._start_ns = now_ns()
         self._refunds = 0
+        self._reserved_ns = 0
         self.total_ns = _AUTOMATIC_NS if seconds is None else round(seconds * 1e9)
 
     @property
@@ -27,13 +29,21 @@ class Budget:
 
     @property
     def deadline_ns(self) -> int:
-        return self._start_ns + self.total_ns
+        return self._start_ns + self.total_ns - self._reserved_ns
+
+    @property
+    def left_ns(self) -> int:
+        return self.deadline_ns - self._now_ns()
 
     def fit(self, turn_ns: float) -> None:
         """Stretch an automatic budget for slow calls, given what one sample of each side takes."""
         if self._automatic:
             wanted_ns = round(_TURNS_IN_AUTOMATIC * turn_ns)
             self.total_ns = min(max(wanted_ns, _AUTOMATIC_NS), _LONGEST_AUTOMATIC_NS)
+
+    def reserve(self, analysis_ns: float) -> None:
+        """End the sampling early enough for a long analysis to end nearly on time."""
+        self._reserved_ns = max(0, round(analysis_ns) - _TOLERABLE_OVERRUN_NS)
 
     def refund(self, compile_ns: int) -> None:
         """A late compile belongs with the first calls, which the budget leaves out."""

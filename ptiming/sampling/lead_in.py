@@ -12,11 +12,12 @@ from ptiming.sampling.run import Run
 from ptiming.stats.centres import median
 from ptiming.stats.decay import disturbed_length
 
-_SHARE = 0.12
+_SHARE = 0.1
 # For a probe that would not fit otherwise, or for a longer one.
 _GENEROUS_SHARE = 0.3
 _SHORTEST, _LONGEST_AT_FIRST, _LONGEST = 4, 64, 4096
-_FEWEST_STRETCHES, _ENOUGH_STRETCHES, _MOST_STRETCHES = 2, 5, 12
+_FEWEST_STRETCHES, _ENOUGH_STRETCHES, _MOST_STRETCHES = 2, 5, 10
+_LONGEST_OPENING = 4
 _LATEST_START = 0.45
 _CHEAPEST_FAULT_NS = 250
 # Beyond the drift that a machine shows from one second to the next.
@@ -53,14 +54,15 @@ def _affordable(run: Run, length: int, share: float) -> int:
 def _take_stretches(run: Run, length: int, count: int, coin: random.Random) -> list[list[int]]:
     """For each side, the first rows of its whole stretches."""
     starts: list[list[int]] = [[] for _ in run.sides]
-    # Warm-up ended on the last side, so the first stretch follows a switch too.
     order = list(range(len(run.sides)))
+    # The last side opens each cycle: it takes the chill of our own work, which is no carry-over.
+    opening = min(_LONGEST_OPENING, length // 4) if run.paces[-1].feels_our_work else 0
     for _ in range(count):
         run.announce("measuring the cost of a switch")
         # Uneven lengths keep a periodic stall from always landing on the same place.
         lengths = [length + coin.randrange(2) for _ in order]
-        first = len(run.samples)
-        sides = np.repeat(order, lengths)
+        first = len(run.samples) + opening
+        sides = np.repeat([order[-1], *order], [opening, *lengths])
         if len(run.take(sides, int(Role.SWITCH_PROBE), run.budget.deadline_ns)) < len(sides):
             break
         for side in order:

@@ -11,6 +11,7 @@ from ptiming._native import off_heap
 from ptiming.data.samples import SAMPLE, Samples
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Side, Trace
+from ptiming.sampling.batching import matched_batches, shortest_sample_ns
 from ptiming.sampling.budget import Budget
 from ptiming.timers.protocol import Timer
 from ptiming.torch_adapter.compiler import compile_count
@@ -30,15 +31,22 @@ class Pace:
     def sample_ns(self) -> float:
         return max(1.0, self.call_ns * self.batch + self.overhead_ns)
 
+    @property
+    def feels_our_work(self) -> bool:
+        """Whether the caches that our own Python cools between rounds would show in a sample."""
+        return self.sample_ns < 10_000_000
+
 
 class Run:
     def __init__(
-        self, timer: Timer, settings: Settings, sides: list[Side], observer: Observer
+        self, timer: Timer, settings: Settings, sides: list[Side], observer: Observer, singly: bool
     ) -> None:
         self.timer = timer
         self.settings = settings
         self.sides = sides
         self.machine = timer.machine()
+        # On an accelerator, a batch would overlap each launch with the work of the one before.
+        self.singly = singly or self.machine.device != "cpu"
         # A first call that compiled says nothing of the next.
         self.paces = [Pace(0 if side.compiling_calls else side.first_call_ns) for side in sides]
         self.budget = Budget(settings.budget, timer.now_ns)
@@ -57,6 +65,15 @@ class Run:
             pace.sample_ns * (1 + side.lead_in)
             for pace, side in zip(self.paces, self.sides, strict=True)
         )
+
+    @property
+    def shortest_sample_ns(self) -> float:
+        return shortest_sample_ns(self.machine.resolution_ns, self.budget.total_ns)
+
+    def fitting_batches(self) -> list[int]:
+        if self.singly:
+            return [1] * len(self.sides)
+        return matched_batches([pace.call_ns for pace in self.paces], self.shortest_sample_ns)
 
     def announce(self, stage: str) -> None:
         self._observer(stage, self.budget.share_spent)

@@ -7,7 +7,7 @@ import numpy as np
 from ptiming._native import off_heap
 from ptiming.data.samples import Role, Samples
 from ptiming.data.trace import Machine
-from ptiming.sampling.batching import batch_for, matched_batches, shortest_sample_ns
+from ptiming.sampling.batching import batch_for
 from ptiming.sampling.run import Run
 from ptiming.stats.centres import median
 
@@ -29,16 +29,14 @@ class _Level:
         return earlier.call_ns > _FLAT * self.call_ns or earlier.faults > 1.1 * self.faults + 0.5
 
 
-def warm_up(run: Run, singly: bool) -> None:
+def warm_up(run: Run) -> None:
     for side in range(len(run.sides)):
-        _warm_side(run, side, singly)
-    if not singly:
-        batches = matched_batches([pace.call_ns for pace in run.paces], _sample_ns(run))
-        for pace, batch in zip(run.paces, batches, strict=True):
-            pace.batch = batch
+        _warm_side(run, side)
+    for pace, batch in zip(run.paces, run.fitting_batches(), strict=True):
+        pace.batch = batch
 
 
-def _warm_side(run: Run, side: int, singly: bool) -> None:
+def _warm_side(run: Run, side: int) -> None:
     """In chunks that double, so that a slow decay shows as well as a quick one."""
     pace, began_ns = run.paces[side], run.budget.spent_ns
     count, earlier, first_row = 1, None, len(run.samples)
@@ -58,9 +56,9 @@ def _warm_side(run: Run, side: int, singly: bool) -> None:
         pace.call_ns = min(level.call_ns, _level(so_far, run.machine).call_ns)
         pace.overhead_ns = _overhead_ns(chunk)
         run.budget.fit(run.turn_ns)
-        if not singly:
+        if not run.singly:
             # By steps: a clock too coarse for one call gives no pace to go by.
-            pace.batch = min(batch_for(pace.call_ns, _sample_ns(run)), 16 * pace.batch)
+            pace.batch = min(batch_for(pace.call_ns, run.shortest_sample_ns), 16 * pace.batch)
 
         least_ns = min(_share_ns(run, _LEAST_SHARE), _LONGEST_LEAST_NS)
         flat = earlier is not None and not level.has_fallen_from(earlier)
@@ -72,10 +70,6 @@ def _warm_side(run: Run, side: int, singly: bool) -> None:
 
 def _share_ns(run: Run, share: float) -> float:
     return share * run.budget.total_ns / len(run.sides)
-
-
-def _sample_ns(run: Run) -> float:
-    return shortest_sample_ns(run.machine.resolution_ns, run.budget.total_ns)
 
 
 @off_heap

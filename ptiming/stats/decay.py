@@ -9,7 +9,7 @@ from ptiming.stats.centres import column_medians, median, spread
 
 _NEGLIGIBLE = 0.005
 _LARGE = 0.05  # Worth a lead-in on weaker evidence.
-_FEW_STRETCHES = 3
+_NEARLY_ALL = 0.8
 _MEDIAN_INEFFICIENCY = 1.25
 
 
@@ -34,8 +34,9 @@ def disturbed_length(log_times: Floats, fault_shares: Floats) -> int:
         floor = noise * math.sqrt(1 / (places.stop - places.start) + 2 / length)
         error = _MEDIAN_INEFFICIENCY * max(floor, spread(excess)) / math.sqrt(stretches)
         size = abs(median(excess))
-        unanimous = stretches > _FEW_STRETCHES or np.abs(excess - median(excess)).max() < size
-        slow = unanimous and size > min(max(_NEGLIGIBLE, 2.5 * error), max(_LARGE, 1.5 * error))
+        slow = size > min(max(_NEGLIGIBLE, 2.5 * error), max(_LARGE, 1.5 * error))
+        # Interrupts can hit the same place in most of a few stretches. A switch hits all.
+        slow &= bool(np.mean(excess * np.sign(median(excess)) > size / 3) >= _NEARLY_ALL)
 
         faults = _excess(fault_shares, places, tail)
         faulting = abs(median(faults)) > max(_NEGLIGIBLE, 2 * spread(faults) / math.sqrt(stretches))

@@ -1,0 +1,74 @@
+"""Mends a plan that the first pairs prove wrong. Settling sees few samples, and can be misled."""
+
+import math
+from dataclasses import replace
+
+from ptiming._native import off_heap
+from ptiming.analysis.switching import describe_switching
+from ptiming.data.samples import Role, rows_of
+from ptiming.sampling.run import Run
+from ptiming.stats.centres import median
+
+_LATEST_SHARE = 0.6
+_TOLERABLE_BIAS, _GLARING_BIAS = 0.01, 0.2
+_SCARCE_TURNS = 32
+_TOLERABLE_BATCH_ERROR = 2.5
+_ROWS_FOR_A_PACE = 1000
+
+
+class Corrections:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._rebatched = False
+        # For each side, what a switch did to it when its lead-in was last lengthened.
+        self._earlier_bias = [math.inf] * len(run.sides)
+
+    @off_heap
+    def apply(self) -> bool:
+        """Returns whether the plan changed, and the pairs so far have been set aside."""
+        run = self._run
+        if run.budget.share_spent > _LATEST_SHARE:
+            return False
+        changed = self._rebatch() or (len(run.sides) > 1 and self._lengthen_lead_ins())
+        if changed:
+            run.budget.fit(run.turn_ns)
+            # They stay in the trace, as evidence about switching.
+            roles = run.samples["role"]
+            roles[roles != int(Role.WARM_UP)] = int(Role.SWITCH_PROBE)
+        return changed
+
+    def _rebatch(self) -> bool:
+        """A burst during one side's warm-up makes it look slow beside the others."""
+        run = self._run
+        latest = run.samples[-_ROWS_FOR_A_PACE:]
+        timed = [rows_of(latest, side, Role.PAIRED) for side in range(len(run.sides))]
+        if min(map(len, timed)) < 3:
+            return False
+        for pace, rows in zip(run.paces, timed, strict=True):
+            pace.call_ns = median(run.machine.ns_per_call(latest, rows))
+
+        batches = run.fitting_batches()
+        error = max(max(p.batch / b, b / p.batch) for p, b in zip(run.paces, batches, strict=True))
+        # Only once: with rare stalls, the pace itself depends on the batch.
+        if error <= _TOLERABLE_BATCH_ERROR or self._rebatched:
+            return False
+        for index, (side, pace) in enumerate(zip(run.sides, run.paces, strict=True)):
+            lead_in = math.ceil(side.lead_in * pace.batch / batches[index])
+            run.sides[index], pace.batch = replace(side, lead_in=lead_in), batches[index]
+        self._rebatched = True
+        return True
+
+    def _lengthen_lead_ins(self) -> bool:
+        run, lengthened = self._run, False
+        # A bias is worth the pairs that it costs to remove, until they get scarce.
+        scarce = run.budget.left_ns < _SCARCE_TURNS * run.turn_ns
+        least = _GLARING_BIAS if scarce else _TOLERABLE_BIAS
+        trace = run.trace()
+        for index, side in enumerate(trace.sides):
+            switching = describe_switching(trace, index, run.paces[index].batch)
+            bias = abs(math.log(switching.left_effect))
+            # What the last lengthening did not shrink is no carry-over, and the next would not.
+            if least < bias < 0.8 * self._earlier_bias[index]:
+                run.sides[index] = replace(side, lead_in=max(1, 2 * side.lead_in))
+                self._earlier_bias[index], lengthened = bias, True
+        return lengthened
