@@ -39,7 +39,7 @@ def dense_centre(values: Floats) -> float:
     centre = median(ranked)
     stride = len(ranked) // _MOST_VALUES_TO_WEIGH + 1
     ranked = ranked[stride // 2 :: stride]
-    scale = np.sort(np.abs(ranked - centre))[len(ranked) // 4]
+    scale = 2.5 * np.sort(np.abs(ranked - centre))[len(ranked) // 10]
     if scale == 0:
         return centre
     for _ in range(25):

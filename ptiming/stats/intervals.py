@@ -14,8 +14,8 @@ from ptiming.stats.student import mean_interval
 
 _SEGMENTS = 8
 _FEWEST_TO_BALANCE = 32
-_FEWEST_TO_REFINE = 64
-_MOST_TO_CROSS = 50_000
+_FEWEST_TO_REFINE = 16
+_MOST_TO_CROSS = 4_000
 
 
 def median_interval(values: Floats, alpha: float) -> Interval:
@@ -34,13 +34,13 @@ def paired_interval(differences: Floats, went_first: Flags, alpha: float) -> Int
 
 def typical_difference(left: Floats, right: Floats) -> float:
     """The centre of left - right, where equal indices were sampled together."""
-    differences = left - right
     if len(left) < _FEWEST_TO_REFINE:
-        return median(differences)
-    if len(left) <= _MOST_TO_CROSS:
-        # A clean sample whose partner was interrupted still has clean neighbours.
-        differences = np.concatenate([differences, left[1:] - right[:-1], left[:-1] - right[1:]])
-    return dense_centre(differences)
+        return median(left - right)
+    differences = [left - right]
+    # A clean sample whose partner was interrupted still has clean neighbours.
+    for lag in (1, 2) if len(left) <= _MOST_TO_CROSS else ():
+        differences += [left[lag:] - right[:-lag], left[:-lag] - right[lag:]]
+    return dense_centre(np.concatenate(differences))
 
 
 def _balanced(differences: Floats, went_first: Flags) -> Floats:
