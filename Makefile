@@ -15,7 +15,7 @@ HEADER_FLAGS = $(shell $(BIN)/python -c "import numpy, pybind11, sysconfig; \
 install: $(VENV)/.installed
 
 demo: install
-	$(BIN)/ptiming compare examples/resnet18.py:eager_and_compiled
+	$(BIN)/ptiming compare examples/transformer.py:eager_and_compiled
 
 test: $(VENV)/.test-tools
 	$(BIN)/python -m pytest

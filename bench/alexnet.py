@@ -7,9 +7,9 @@ import torch
 
 import ptiming
 from bench.loads import LOADS
+from bench.resnet import resnet18
 from bench.tables import header, row
 from bench.workloads import alexnet
-from examples.resnet18 import resnet18
 
 ROUNDS = 5
 SECONDS = 10

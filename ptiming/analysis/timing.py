@@ -34,6 +34,7 @@ def describe_timing(trace: Trace, side: int, rows: Integers) -> Timing:
         median=median_ns * 1e-9,
         mean=mean_ns * 1e-9,
         first_call=trace.sides[side].first_call_ns * 1e-9,
+        compiled=trace.sides[side].compiling_calls > 0,
         batch=batch,
         faults_per_call=_faults_per_call(trace, rows, batch),
         stalls=describe_stalls(spikes, trace, side, calm_ns, batch),

@@ -40,6 +40,7 @@ class Timing:
     median: float
     mean: float
     first_call: float
+    compiled: bool  # Whether a compile was seen.
     batch: int
     faults_per_call: float | None
     stalls: Stalls

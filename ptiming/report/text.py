@@ -85,10 +85,10 @@ def _candidate_note(summary: ComparisonSummary) -> str:
     parts = []
     if summary.total_disagrees != "no":
         parts.append(f"{factor(summary.total_speedup)} in total.")
-    if summary.verdict == "faster" and summary.break_even_calls is not None:
-        parts.append(f"Pays off after {summary.break_even_calls:,} calls.")
+    if payback := wording.payback(summary):
+        parts.append(f"{payback.capitalize()}.")
     if summary.outputs.status == "not comparable":
-        parts.append(f"{wording.outputs(summary).capitalize()}.")
+        parts.append(f"Outputs not comparable: {summary.outputs.detail}.")
     return " ".join([*parts, wording.advice(summary)]).strip()
 
 
@@ -107,10 +107,11 @@ def _findings(findings: Sequence[Finding]) -> Iterable[RenderableType]:
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="yellow", no_wrap=True)
         grid.add_column(overflow="fold")
-        for finding in findings:
-            text = _line((f"{finding.code}: ", "bold"), (finding.message, ""))
-            remedy = _line((finding.remedy, "dim"))
-            grid.add_row("confirmed" if finding.confirmed else "suspected", Group(text, remedy))
+        for finding, following in zip(findings, [*findings[1:], None], strict=True):
+            lines = [_line((f"{finding.code}: ", "bold"), (finding.message, ""))]
+            if following is None or following.remedy != finding.remedy:
+                lines.append(_line((finding.remedy, "dim")))
+            grid.add_row("confirmed" if finding.confirmed else "suspected", Group(*lines))
         yield Padding(grid, (1, 0, 0, 0), expand=False)
 
 

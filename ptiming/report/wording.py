@@ -66,10 +66,19 @@ def budget_advice(summary: ComparisonSummary, thresholds: tuple[float, ...]) -> 
 
 
 def comparison_facts(summary: ComparisonSummary) -> list[str]:
-    facts = []
+    facts = (
+        payback(summary),
+        outputs(summary),
+        *run_facts(summary.conditions, summary.baseline, "pair"),
+    )
+    return [fact for fact in facts if fact]
+
+
+def payback(summary: ComparisonSummary) -> str:
     if summary.verdict == "faster" and summary.break_even_calls is not None:
-        facts.append(f"pays off after {counted(summary.break_even_calls, 'call')}")
-    return [*facts, outputs(summary), *run_facts(summary.conditions, summary.baseline, "pair")]
+        return f"pays off after {counted(summary.break_even_calls, 'call')}"
+    slower = summary.verdict == "slower" and summary.total_speedup < 1
+    return "never pays off" if slower and summary.candidate.compiled else ""
 
 
 def outputs(summary: ComparisonSummary) -> str:

@@ -10,50 +10,48 @@ from ptiming.data.units import counted, duration, factor
 CODE = "carry-over"
 
 _SMALLEST_EFFECT = 0.02
+_CURED = (
+    "The figures above are the steady ones. In your own harness, make such untimed calls after "
+    "each switch."
+)
+_UNCURED = "It had not settled by then, so the figures above are not quite steady. Raise budget."
 
 
 def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
     least = math.log1p(max(summary.conditions.settings.margin, _SMALLEST_EFFECT))
     for side, timing in summary.sides.items():
-        if abs(math.log(timing.switching.first_effect)) > least:
-            cured = timing.switching.settled and abs(math.log(timing.switching.left_effect)) < least
+        switching = timing.switching
+        if abs(math.log(switching.first_effect)) > least:
+            cured = switching.settled and abs(math.log(switching.left_effect)) <= least
             yield Finding(
                 CODE,
                 side=side,
-                message=_both_figures(summary, timing),
-                remedy=_reassurance(timing) if cured else _warning(timing),
+                message=f"{_both_times(timing)} {_both_speedups(summary)}",
+                remedy=_CURED if cured else _UNCURED,
                 confirmed=True,  # The order of the calls is an intervention.
-                effect=timing.switching.first_effect,
+                effect=switching.first_effect,
             )
 
 
-def _both_figures(summary: ComparisonSummary, timing: Timing) -> str:
-    steady = timing.median / timing.switching.left_effect
-    shift = summary.baseline.switching, summary.candidate.switching
-    steady_speedup = summary.estimate.value * shift[1].left_effect / shift[0].left_effect
-    alternating = steady_speedup * shift[0].first_effect / shift[1].first_effect
-    readings = factor(alternating), factor(steady_speedup)
-    consequence = (
-        "The other side is hit alike, so the speedup is not."
-        if readings[0] == readings[1]
-        else f"Alternating would read {readings[0]}, not {readings[1]}."
-    )
+def _both_times(timing: Timing) -> str:
+    switching = timing.switching
+    if switching.lead_in_calls == 0:
+        change = factor(switching.first_effect)
+        return f"{timing.name} takes {change} as long just after a switch as one sample later."
     return (
-        f"{timing.name} takes {duration(steady * timing.switching.first_effect)} just after a "
-        f"switch and {duration(steady)} when steady. {consequence}"
+        f"{timing.name} takes {duration(_after_switch(timing))} just after a switch, and "
+        f"{duration(timing.median)} after {counted(switching.lead_in_calls, 'untimed call')}."
     )
 
 
-def _reassurance(timing: Timing) -> str:
-    calls = counted(timing.switching.lead_in_calls, "untimed call")
-    return (
-        f"The figures above are the steady ones, taken after {calls}; do the same in your harness."
-    )
+def _both_speedups(summary: ComparisonSummary) -> str:
+    baseline, candidate = (_after_switch(side) / side.median for side in summary.sides.values())
+    steady = factor(summary.estimate.value)
+    alternating = factor(summary.estimate.value * baseline / candidate)
+    if alternating == steady:
+        return f"Alternating would read a speedup of {steady} too."
+    return f"Alternating would read a speedup of {alternating}, not {steady}."
 
 
-def _warning(timing: Timing) -> str:
-    calls = counted(timing.switching.lead_in_calls, "untimed call")
-    return (
-        f"It had not settled after {calls}, so the figures above are not quite steady. "
-        "Raise budget, which allows more."
-    )
+def _after_switch(timing: Timing) -> float:
+    return timing.median * timing.switching.first_effect / timing.switching.left_effect

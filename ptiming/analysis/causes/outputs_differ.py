@@ -13,7 +13,7 @@ def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
         yield Finding(
             CODE,
             side="candidate",
-            message=f"{summary.outputs.detail}.",
+            message=f"{_whose(summary)}{summary.outputs.detail}.",
             remedy=(
                 f"Make {summary.candidate.name} compute what {summary.baseline.name} does. If the "
                 "difference is meant, pass check=lambda a, b: ... with your own test, or "
@@ -22,3 +22,8 @@ def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
             confirmed=False,
             effect=None,
         )
+
+
+def _whose(summary: ComparisonSummary) -> str:
+    name = summary.candidate.name
+    return "" if name == "candidate" else f"for {name}, "

@@ -19,6 +19,8 @@ _TOLERANCES = {
     ("bfloat16",): (5e-2, 1e-4),
     ("float8", "float4"): (0.25, 1e-3),
 }
+# Among millions of rounding errors, a few are several times the rest.
+_TAIL_SHARE, _TAIL_REACH = 0.01, 4
 _CHUNK = 1 << 16
 _VALUES_FOR_SCALE = 4096
 
@@ -79,18 +81,19 @@ def _numbers_difference(left: Numbers, right: Numbers, path: str) -> str | None:
     # An element near zero is the difference of larger terms, and keeps their error.
     absolute += relative * _typical_size(lefts)
 
-    wrong, worst, worst_error = 0, 0, -1.0
+    wrong, worst, worst_overshoot = 0, 0, 0.0
     for start in range(0, len(lefts), _CHUNK):
         chunk = slice(start, start + _CHUNK)
-        errors = _errors_past_tolerance(lefts[chunk], rights[chunk], relative, absolute)
-        wrong += int(np.count_nonzero(errors))
-        if errors.max() > worst_error:
-            worst, worst_error = start + int(errors.argmax()), float(errors.max())
-    if wrong == 0:
+        overshoots = _errors_in_tolerances(lefts[chunk], rights[chunk], relative, absolute)
+        wrong += int(np.count_nonzero(overshoots > 1))
+        if overshoots.max() > worst_overshoot:
+            worst, worst_overshoot = start + int(overshoots.argmax()), float(overshoots.max())
+    if wrong <= _TAIL_SHARE * len(lefts) and worst_overshoot <= _TAIL_REACH:
         return None
 
     place = f"[{', '.join(map(str, np.unravel_index(worst, shape)))}]" if shape else ""
-    size = f", an error of {worst_error:.3g}" if np.isfinite(worst_error) else ""
+    error = abs(lefts[worst].item() - rights[worst].item())
+    size = f", an error of {error:.3g}" if np.isfinite(float(error)) else ""
     extent = f"; {wrong:,} of {len(lefts):,} elements differ" if shape else ""
     limit = f" (relative tolerance {relative:g})" if relative else ""
     digits = ".7g" if relative else ""
@@ -110,7 +113,7 @@ def _widen(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _typical_size(values: NDArray[Any]) -> float:
-    """A low quantile where a mask's -1e9 fills most of the values, and else the median."""
+    """The median size, unless something huge, such as a mask's -1e9, fills most places."""
     sizes = np.abs(_widen(values[:: len(values) // _VALUES_FOR_SCALE | 1]))
     sizes = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])
     if len(sizes) == 0:
@@ -118,15 +121,14 @@ def _typical_size(values: NDArray[Any]) -> float:
     return min(median(sizes), 100 * float(sizes[len(sizes) // 10]))
 
 
-def _errors_past_tolerance(
+def _errors_in_tolerances(
     lefts: NDArray[Any], rights: NDArray[Any], relative: float, absolute: float
 ) -> NDArray[np.float64]:
-    """Zero where they agree; infinite where they differ and one is not finite."""
+    """Infinite where they differ and must be exact, or one is not finite."""
+    if relative == 0:
+        return np.where(lefts == rights, 0.0, np.inf)
     with np.errstate(all="ignore"):
-        wide_lefts, wide_rights = _widen(lefts), _widen(rights)
-        errors = np.nan_to_num(np.abs(wide_lefts - wide_rights), nan=np.inf, posinf=np.inf)
-        agree = (lefts == rights) | (np.isnan(wide_lefts) & np.isnan(wide_rights))
-        if relative == 0:
-            return np.where(agree, 0.0, np.maximum(errors, 1))  # Floats cannot part large integers.
-        allowed = absolute + relative * np.minimum(np.abs(wide_lefts), np.abs(wide_rights))
-        return np.where(agree | ((errors <= allowed) & np.isfinite(errors)), 0.0, errors)
+        lefts, rights = _widen(lefts), _widen(rights)
+        allowed = absolute + relative * np.minimum(np.abs(lefts), np.abs(rights))
+        errors = np.nan_to_num(np.abs(lefts - rights) / allowed, nan=np.inf, posinf=np.inf)
+        return np.where((lefts == rights) | (np.isnan(lefts) & np.isnan(rights)), 0.0, errors)

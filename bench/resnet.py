@@ -1,14 +1,7 @@
-"""Is ResNet-18 faster when compiled?
-
-    ptiming compare examples/resnet18.py:eager_and_compiled
-
-The weights are random, so nothing is downloaded.
-"""
+"""ResNet-18, from torch alone."""
 
 import torch
 from torch import nn
-
-import ptiming
 
 
 def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
@@ -41,13 +34,3 @@ def resnet18() -> nn.Module:
         nn.Flatten(),
         nn.Linear(512, 1000),
     )
-
-
-def eager_and_compiled() -> tuple[nn.Module, object, tuple[torch.Tensor]]:
-    model = resnet18().eval().requires_grad_(False)
-    return model, torch.compile(model), (torch.randn(1, 3, 224, 224),)
-
-
-if __name__ == "__main__":
-    eager, compiled, args = eager_and_compiled()
-    print(ptiming.compare(eager, compiled, args=args))
