@@ -1,8 +1,9 @@
 """Each side's first call: timed apart, on the same inputs, with its output checked."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ptiming.data.trace import OutputCheck, Side
@@ -22,7 +23,7 @@ _TIME_FOR_REPEATS_NS = 25_000_000
 def make_first_calls(
     workload: Workload, timer: Timer, judge: Judge[Any] | None, observer: Observer
 ) -> list[Side]:
-    prepare = workload.prepare if judge is None else _preparing_alike(workload)
+    prepare = workload.prepare if judge is None else _SameInputs(workload).prepare
 
     def call(side: int) -> tuple[Any, Side]:
         """The output as the judge keeps it. The real one is freed, as in any other call."""
@@ -42,11 +43,10 @@ def make_first_calls(
             record = replace(record, compiling_calls=1, compiling_ns=elapsed_ns)
         return None if judge is None else judge.keep(output), record
 
-    def repeats(side: int) -> Iterator[Any]:
+    def repeat(side: int, will_do: Callable[[Any], bool]) -> None:
         deadline_ns = timer.now_ns() + _TIME_FOR_REPEATS_NS
         for _ in range(_MOST_REPEATS):
-            yield call(side)[0]
-            if timer.now_ns() > deadline_ns:
+            if will_do(call(side)[0]) or timer.now_ns() > deadline_ns:
                 return
 
     sides: list[Side] = []
@@ -56,38 +56,34 @@ def make_first_calls(
         if side == 0:
             baseline = kept
         elif judge is not None:
-            record = replace(
-                record, outputs=judge.compare(baseline, kept, repeats(0), repeats(side))
-            )
+            outputs = judge.compare(baseline, kept, partial(repeat, 0), partial(repeat, side))
+            record = replace(record, outputs=outputs)
         sides.append(record)
     return sides
 
 
-def _preparing_alike(workload: Workload) -> Callable[[], Arguments]:
-    """Like workload.prepare, but each call gets the inputs that the first one got."""
-    first = workload.prepare()
-    if workload.fixed_arguments is None:
-        inputs = _copies_of(first, workload)
-    else:
-        inputs = _restored(first, workload)
-    return inputs.__next__
+class _SameInputs:
+    """Like Workload.prepare, but every call gets the inputs that the first one got."""
 
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+        self._first = workload.prepare()
+        self._is_first = True
+        if workload.fixed_arguments is None:
+            # What the args function hands out twice, such as a model, is not meant to be fresh.
+            again = {id(part): part for part in workload.arguments()}
+            self._shared = [part for part in self._first if id(part) in again]
+        else:
+            self._shared = list(self._first)
+        self._restore_shared = remember(self._shared)
 
-def _restored(arguments: Arguments, workload: Workload) -> Iterator[Arguments]:
-    restore = remember(arguments)
-    while True:
-        yield arguments
-        restore()
-        workload.run_setup()
-
-
-def _copies_of(template: Arguments, workload: Workload) -> Iterator[Arguments]:
-    # What the args function hands out twice, such as a model, is not meant to be fresh.
-    again = {id(part) for part in workload.arguments()}
-    shared = [part for part in template if id(part) in again]
-    while True:
-        arguments = None
+    def prepare(self) -> Arguments:
+        if not self._is_first:
+            self._restore_shared()
+            self._workload.run_setup()
+        self._is_first = False
+        if len(self._shared) == len(self._first):
+            return self._first
         with contextlib.suppress(Exception):
-            arguments = duplicate(template, shared)
-        yield workload.arguments() if arguments is None else arguments
-        workload.run_setup()
+            return duplicate(self._first, self._shared)
+        return self._workload.arguments()

@@ -81,13 +81,9 @@ def _set_lead_in(run: Run, side: int, starts: list[int], length: int) -> bool:
     fault_ns = run.samples["minor_faults"][rows] * float(_CHEAPEST_FAULT_NS)
     disturbed = disturbed_length(np.log(times_ns), fault_ns / (tail_ns * run.paces[side].batch))
 
-    # A disturbance that reaches the second half may have spoilt the very yardstick.
-    reaches_tail = disturbed == length // 2
-    # And one that outlasts the stretch looks flat, except beside the side on its own.
+    # A disturbance that outlasts the stretch looks flat, except beside the side on its own.
     off_pace = math.log(tail_ns / max(run.paces[side].call_ns, 1)) > _FAR_FROM_WARM_UP
     run.sides[side] = replace(
-        run.sides[side],
-        lead_in=length if reaches_tail else disturbed,
-        lead_in_suffices=not reaches_tail,
+        run.sides[side], lead_in=disturbed, lead_in_suffices=disturbed < length
     )
-    return reaches_tail or off_pace
+    return disturbed == length or off_pace

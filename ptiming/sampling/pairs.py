@@ -48,7 +48,7 @@ def _take_until_enough(run: Run, coin: random.Random, corrections: Corrections) 
         if corrections.apply():
             return False
         may_stop = run.settings.precision > 0 and rare_events_had_a_chance(
-            int(calls.min()), budget.share_spent
+            int(calls.min()), budget.share_spent, (look_began_ns - began_ns) / budget.total_ns
         )
         if may_stop or len(run.samples) >= _ROWS_TO_TIME_ANALYSIS:
             analysis_began_ns = budget.spent_ns

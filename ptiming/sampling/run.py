@@ -47,8 +47,7 @@ class Run:
         self.machine = timer.machine()
         # On an accelerator, a batch would overlap each launch with the work of the one before.
         self.singly = singly or self.machine.device != "cpu"
-        # A first call that compiled says nothing of the next.
-        self.paces = [Pace(0 if side.compiling_calls else side.first_call_ns) for side in sides]
+        self.paces = [Pace(side.first_call_ns) for side in sides]  # Too slow, until warmed up.
         self.budget = Budget(settings.budget, timer.now_ns)
         self._observer = observer
         self._buffer = _blank_samples(4096)

@@ -40,7 +40,7 @@ def dense_centre(values: Floats) -> float:
     stride = len(ranked) // _MOST_VALUES_TO_WEIGH + 1
     ranked = ranked[stride // 2 :: stride]
     scale = 2.5 * np.sort(np.abs(ranked - centre))[len(ranked) // 10]
-    if scale == 0:
+    if scale < 1e-12:  # Ties, as a coarse clock gives.
         return centre
     for _ in range(25):
         weights = 1 / (1 + ((ranked - centre) / scale) ** 2)

@@ -16,6 +16,7 @@ _MEDIAN_INEFFICIENCY = 1.25
 def disturbed_length(log_times: Floats, fault_shares: Floats) -> int:
     """How many leading places differ from the second half. Each row of a table is one stretch.
 
+    All of them, if the disturbance reaches that half, and so may have spoilt the yardstick.
     Places are tested in bins that double in width, since a disturbance fades as it goes.
     `fault_shares` is the share of a sample's time that its page faults take at the least. Faults
     are far less noisy than times, so they show a disturbance in fewer stretches.
@@ -41,9 +42,10 @@ def disturbed_length(log_times: Floats, fault_shares: Floats) -> int:
         faults = _excess(fault_shares, places, tail)
         faulting = abs(median(faults)) > max(_NEGLIGIBLE, 2 * spread(faults) / math.sqrt(stretches))
         if not (slow or faulting):
-            break
+            # The median of a bin would not show that nearly half of it was still disturbed.
+            return end + (places.stop - end - 1) // 2
         end = places.stop
-    return end
+    return length
 
 
 def _excess(table: Floats, places: slice, tail: slice) -> Floats:

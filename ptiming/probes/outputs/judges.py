@@ -1,8 +1,8 @@
 """The two ways to check outputs: by tolerance, or by the user's own function."""
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from ptiming.data.trace import OutputCheck
 from ptiming.probes.outputs.closeness import beyond_chance, differences
@@ -11,6 +11,8 @@ from ptiming.probes.outputs.nesting import TooLargeError
 from ptiming.probes.outputs.snapshot import Opaque, Snapshot, take_snapshot
 
 _Kept = TypeVar("_Kept")
+# Calls a side again on the same inputs, a few times at most, until told that an output will do.
+Repeater: TypeAlias = Callable[[Callable[[_Kept], bool]], None]
 
 
 class Judge(Protocol[_Kept]):
@@ -21,10 +23,9 @@ class Judge(Protocol[_Kept]):
         self,
         baseline: _Kept,
         candidate: _Kept,
-        baseline_again: Iterator[_Kept],
-        candidate_again: Iterator[_Kept],
-    ) -> OutputCheck:
-        """Drawing from the iterators calls a side again, on the same inputs."""
+        baseline_again: Repeater[_Kept],
+        candidate_again: Repeater[_Kept],
+    ) -> OutputCheck: ...
 
 
 class ToleranceJudge:
@@ -44,8 +45,8 @@ class ToleranceJudge:
         self,
         baseline: Snapshot | OutputCheck,
         candidate: Snapshot | OutputCheck,
-        baseline_again: Iterator[Snapshot | OutputCheck],
-        candidate_again: Iterator[Snapshot | OutputCheck],
+        baseline_again: Repeater[Snapshot | OutputCheck],
+        candidate_again: Repeater[Snapshot | OutputCheck],
     ) -> OutputCheck:
         if isinstance(baseline, OutputCheck):
             return baseline
@@ -81,8 +82,8 @@ class FunctionJudge:
         self,
         baseline: object,
         candidate: object,
-        baseline_again: Iterator[object],
-        candidate_again: Iterator[object],
+        baseline_again: Repeater[object],
+        candidate_again: Repeater[object],
     ) -> OutputCheck:
         if baseline is None or candidate is None:
             return OutputCheck("not checked")
@@ -91,10 +92,17 @@ class FunctionJudge:
         return OutputCheck("differ", "the check function returned False")
 
 
-def _varying(paths: set[str], first: Snapshot, again: Iterator[Snapshot | OutputCheck]) -> set[str]:
+def _varying(
+    paths: set[str], first: Snapshot, repeat: Repeater[Snapshot | OutputCheck]
+) -> set[str]:
     """Those of `paths` at which a side differs from itself: it is random, or has state."""
     varying: set[str] = set()
-    while varying != paths and (later := next(again, None)) is not None:
+
+    def all_vary(later: Snapshot | OutputCheck) -> bool:
         if not isinstance(later, OutputCheck):
-            varying |= paths & differences(first, later).keys()
+            varying.update(paths & differences(first, later).keys())
+        return varying == paths
+
+    if paths:
+        repeat(all_vary)
     return varying

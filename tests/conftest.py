@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import settings
+
+from tests.simulated import SimulatedMachine, jitter
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seeded_order(monkeypatch):
+    monkeypatch.setattr("ptiming.api.entry_points.seed_or_fresh", lambda s: 0 if s is None else s)
+
+
+@pytest.fixture
+def machine():
+    """A simulated machine with 1% of noise, on which ptiming runs."""
+    with SimulatedMachine(jitter()).installed() as installed:
+        yield installed
+
+
+@pytest.fixture
+def exact():
+    """The same without noise."""
+    with SimulatedMachine().installed() as installed:
+        yield installed

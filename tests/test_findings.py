@@ -1,0 +1,163 @@
+"""carry-over and periodic-spikes, on simulated machines."""
+
+import math
+import random
+
+import pytest
+
+import ptiming
+from tests.helpers import codes, holds, stalling
+from tests.simulated import MACHINES, SimulatedMachine, jitter, preemption
+
+PENALTIES = {
+    "one miss": lambda n: 6 if n == 0 else 1,
+    "small": lambda n: 1.1 if n == 0 else 1,
+    "ten slow calls": lambda n: 1.75 if n < 10 else 1,
+    "a hundred slow calls": lambda n: 1.75 if n < 100 else 1,
+    "a slow decay": lambda n: 1 + 0.5 * math.exp(-n / 15),
+    "quicker at first": lambda n: 0.8 if n < 2 else 1,
+}
+
+
+@pytest.mark.parametrize("name", PENALTIES)
+def test_carry_over_is_reported_and_kept_out(machine, name):
+    penalty = PENALTIES[name]
+    sides = machine.sharing_a_cache(4e-4, 2e-4, penalty=lambda side, n: penalty(n) if side else 1)
+    result = ptiming.compare(*sides)
+    assert result.speedup == pytest.approx(2, rel=0.015)
+    assert result.total_speedup == pytest.approx(2, rel=0.015)
+    assert result.candidate.median == pytest.approx(2e-4, rel=0.015)
+    [finding] = result.findings
+    assert (finding.code, finding.side, finding.confirmed) == ("carry-over", "candidate", True)
+    assert finding.effect == pytest.approx(penalty(0), rel=0.03)
+    assert result.candidate.findings == [finding]
+    assert result.baseline.findings == []
+
+
+def test_carry_over_gives_both_figures(exact):
+    sides = exact.sharing_a_cache(2e-3, 1e-3, penalty=lambda side, n: 1 + (n == 0) * (2, 5)[side])
+    worst, other = ptiming.compare(*sides).findings
+    assert worst.message == (
+        "candidate takes 6.00 ms just after a switch, and 1.00 ms after 1 untimed call. "
+        "Alternating would read a speedup of 1.00x, not 2.00x."
+    )
+    assert other.side == "baseline"
+
+
+def test_carry_over_counts_though_the_ratio_is_the_same(machine):
+    result = ptiming.compare(*machine.sharing_a_cache(1e-3, 1e-3, penalty=lambda _, n: 1 + (n < 7)))
+    assert codes(result) == ["carry-over", "carry-over"]
+    assert result.baseline.median == pytest.approx(1e-3, rel=0.01)
+
+
+@pytest.mark.parametrize("seconds", [1e-6, 5e-3, 1e-2])
+def test_carry_over_is_kept_out_on_a_tight_budget(machine, seconds):
+    penalty = PENALTIES["one miss"]
+    sides = machine.sharing_a_cache(seconds, seconds, penalty=lambda s, n: penalty(n) if s else 1)
+    result = ptiming.compare(*sides, budget=max(0.05, 100 * seconds))
+    assert result.speedup == pytest.approx(1, rel=0.02)
+    assert codes(result) == ["carry-over"]
+
+
+def test_the_pairs_catch_a_carry_over_that_the_probe_missed(machine, monkeypatch):
+    monkeypatch.setattr("ptiming.sampling.find_lead_ins", lambda run: None)
+    sides = machine.sharing_a_cache(1e-3, 1e-3, penalty=lambda side, n: 1 + side * 0.3**n)
+    result = ptiming.compare(*sides)
+    assert result.speedup == pytest.approx(1, rel=0.01)
+    assert codes(result) == ["carry-over"]
+
+
+def test_a_carry_over_left_in_widens_the_interval(machine, monkeypatch):
+    monkeypatch.setattr("ptiming.sampling.find_lead_ins", lambda run: None)
+    monkeypatch.setattr("ptiming.sampling.corrections._LATEST_SHARE", -1)
+    sides = machine.sharing_a_cache(1e-3, 1e-3, penalty=lambda s, n: 1.2 if s and n == 0 else 1)
+    result = ptiming.compare(*sides, budget=1)
+    assert holds(result, 1)
+    assert "not quite steady" in result.findings[0].remedy
+
+
+def test_a_carry_over_inside_the_margin_is_no_finding(machine):
+    sides = machine.sharing_a_cache(1e-3, 1e-3, penalty=lambda _, n: 1.05 if n == 0 else 1)
+    assert codes(ptiming.compare(*sides, margin=0.1)) == []
+
+
+@pytest.mark.parametrize("name", ["quiet", "drift", "preemption"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_candidate_that_stalls_is_not_faster(name, seed):
+    with MACHINES[name](seed).installed() as machine:
+        result = ptiming.compare(machine.taking(2e-4), stalling(machine, 1e-4), budget=1, seed=seed)
+    assert result.speedup == pytest.approx(2, rel=0.01)
+    assert result.total_speedup == pytest.approx(2 / 3, rel=0.2)
+    assert result.verdict == "undecided"
+    assert (result.findings[0].code, result.findings[0].side) == ("periodic-spikes", "candidate")
+    assert "slower in total" in str(result).splitlines()[0]
+
+
+def test_spikes_come_with_their_period_and_size(exact):
+    result = ptiming.compare(exact.taking(2e-4), stalling(exact, 1e-4), budget=1)
+    [finding] = result.findings
+    assert finding.message.startswith("candidate stalls for 10.0 ms once every 50 calls.")
+    assert finding.effect == pytest.approx(3, rel=0.05)
+    assert not finding.confirmed
+
+
+def test_irregular_stalls_count_too(machine):
+    coin = random.Random(0)
+    candidate = machine.scripted(lambda n: 1e-2 if coin.random() < 0.02 else 1e-4)
+    result = ptiming.compare(machine.taking(2e-4), candidate, budget=2)
+    assert (result.verdict, codes(result)) == ("undecided", ["periodic-spikes"])
+
+
+def test_a_stall_that_leaves_it_faster_is_named_and_keeps_the_verdict(machine):
+    result = ptiming.compare(machine.taking(4e-4), stalling(machine, 1e-4), budget=1)
+    assert (result.verdict, codes(result)) == ("faster", ["periodic-spikes"])
+    assert "faster in total" in str(result).splitlines()[0]
+
+
+def test_a_baseline_that_stalls_withholds_slower(machine):
+    result = ptiming.compare(stalling(machine, 1e-4), machine.taking(2e-4), budget=1)
+    assert (result.verdict, result.findings[0].side) == ("undecided", "baseline")
+
+
+def test_stalls_withhold_equivalent(machine):
+    result = ptiming.compare(machine.taking(1e-4), stalling(machine, 1e-4, times=10), budget=1)
+    assert (result.verdict, codes(result)) == ("undecided", ["periodic-spikes"])
+
+
+def test_a_few_stalls_among_slow_calls_withhold_faster(machine):
+    result = ptiming.compare(machine.taking(2e-2), stalling(machine, 1e-2), budget=5)
+    assert result.verdict == "undecided"
+
+
+def test_stalls_in_lead_in_calls_count(machine):
+    baseline, shared = machine.sharing_a_cache(2e-4, 1e-4, penalty=lambda _, n: 1 + (n < 30))
+    stall = machine.scripted(lambda n: 1e-2 * (n % 50 == 0))
+    result = ptiming.compare(baseline, lambda: shared() or stall(), budget=1.5)
+    assert result.total_speedup == pytest.approx(2 / 3, rel=0.1)
+    assert "periodic-spikes" in codes(result)
+
+
+def test_both_sides_may_stall(machine):
+    result = ptiming.compare(stalling(machine, 1e-4), stalling(machine, 1e-4), budget=1)
+    assert codes(result) == ["periodic-spikes", "periodic-spikes"]
+
+
+def test_measure_names_regular_stalls(machine):
+    [finding] = ptiming.measure(stalling(machine, 1e-4, every=70)).findings
+    assert (finding.code, finding.side) == ("periodic-spikes", None)
+    assert "every 70 calls" in finding.message
+
+
+@pytest.mark.parametrize("seconds", [(1e-4, 1e-4), (1e-3, 3e-3), (2e-5, 1e-3)])
+def test_the_schedulers_stalls_are_not_the_codes(seconds):
+    for seed in range(10):
+        with SimulatedMachine(jitter(), preemption(), seed=seed).installed() as machine:
+            result = ptiming.compare(*map(machine.taking, seconds), budget=1, seed=seed)
+        assert codes(result) == []
+
+
+def test_findings_need_no_counters():
+    with SimulatedMachine(jitter(), counters=()).installed() as machine:
+        result = ptiming.compare(machine.taking(2e-4), stalling(machine, 1e-4), budget=1)
+    assert codes(result) == ["periodic-spikes"]
+    assert "faults" not in str(result)

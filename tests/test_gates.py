@@ -1,0 +1,68 @@
+import math
+
+import pytest
+
+import ptiming
+from tests.helpers import stalling
+
+
+def with_speedup(machine, speedup, **keywords):
+    return ptiming.compare(machine.taking(1e-3 * speedup), machine.taking(1e-3), **keywords)
+
+
+def passes(gate, *by):
+    try:
+        gate(*by)
+    except AssertionError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("speedup", "by", "faster", "not_slower"),
+    [
+        (1.5, (), True, True),
+        (1.5, (0.4,), True, True),
+        (1.5, (0.6,), False, True),
+        (1.01, (), False, True),
+        (1.01, (0,), True, True),
+        (0.99, (0,), False, False),
+        (0.9, (), False, False),
+        (0.9, (0.2,), False, True),
+        (0.45, (1.5,), False, True),
+    ],
+)
+def test_gates_hold_the_whole_interval_to_the_threshold(machine, speedup, by, faster, not_slower):
+    result = with_speedup(machine, speedup)
+    assert passes(result.assert_faster, *by) == faster
+    assert passes(result.assert_not_slower, *by) == not_slower
+
+
+def test_the_default_threshold_is_the_margin(machine):
+    assert passes(with_speedup(machine, 0.9, margin=0.2).assert_not_slower)
+    assert not passes(with_speedup(machine, 1.1, margin=0.2).assert_faster)
+
+
+def test_a_failure_says_why_and_carries_the_report(machine):
+    result = with_speedup(machine, 0.5)
+    with pytest.raises(AssertionError, match="no more than 2% slower, but its speedup") as failure:
+        result.assert_not_slower()
+    assert str(failure.value).endswith(str(result))
+
+
+@pytest.mark.parametrize("gate", ["assert_faster", "assert_not_slower"])
+def test_doubt_fails_both_gates(machine, gate):
+    doubtful = {
+        r"undecided\. About budget=\d": with_speedup(machine, 2, budget=0.01),
+        "but outputs differ": ptiming.compare(machine.taking(2e-3, 1), machine.taking(1e-3, 2)),
+        "total_speedup is 0.6": ptiming.compare(machine.taking(2e-3), stalling(machine, 1e-3)),
+    }
+    for reason, result in doubtful.items():
+        with pytest.raises(AssertionError, match=reason):
+            getattr(result, gate)()
+
+
+@pytest.mark.parametrize("by", [-0.1, math.nan, "5%"])
+def test_a_bad_threshold_is_refused(machine, by):
+    with pytest.raises((TypeError, ValueError), match="by must be"):
+        with_speedup(machine, 2).assert_faster(by=by)

@@ -1,0 +1,210 @@
+"""Settling, order, budget and stopping, on simulated machines."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ptiming
+from ptiming.data.samples import Role
+from ptiming.sampling.order import mirrored_blocks, with_lead_ins
+from tests.helpers import codes, holds
+from tests.simulated import SimulatedMachine, jitter
+
+
+def timed(result):
+    samples = result._trace.samples
+    return samples[samples["role"] == Role.PAIRED]
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """Appending to it is a compile."""
+    seen = []
+    for module in ("run", "first_calls"):
+        monkeypatch.setattr(f"ptiming.sampling.{module}.compile_count", lambda: len(seen))
+    return seen
+
+
+def compiling(machine, compiles, seconds, compile_seconds):
+    def seconds_of_call(n):
+        if n in compile_seconds:
+            compiles.append(n)
+        return seconds + compile_seconds.get(n, 0)
+
+    return machine.scripted(seconds_of_call)
+
+
+@given(st.integers(1, 6), st.integers(1, 30), st.integers())
+def test_every_turn_has_each_side_and_is_followed_by_its_mirror(sides, blocks, seed):
+    turns = mirrored_blocks(random.Random(seed), sides, blocks).reshape(-1, sides)
+    assert (np.sort(turns) == np.arange(sides)).all()
+    assert (turns[0::2] == turns[1::2, ::-1]).all()
+
+
+def test_the_coin_is_fair_and_has_no_rhythm():
+    openers = mirrored_blocks(random.Random(0), 2, 4000)[::4]
+    assert openers.mean() == pytest.approx(0.5, abs=0.03)
+    assert np.mean(openers[1:] == openers[:-1]) == pytest.approx(0.5, abs=0.03)
+
+
+@given(st.lists(st.integers(0, 5), min_size=2, max_size=4), st.sampled_from([None, 0, 1]))
+def test_each_timed_sample_follows_enough_of_its_own_side(lead_ins, warm_side):
+    order = mirrored_blocks(random.Random(0), len(lead_ins), 5)
+    sides, roles = with_lead_ins(order, lead_ins, warm_side)
+    assert list(sides[roles == Role.PAIRED]) == list(order)
+    history = [warm_side] * 5 + list(sides)
+    for row in np.flatnonzero(roles == Role.PAIRED):
+        needed = lead_ins[sides[row]]
+        assert history[row + 5 - needed : row + 5] == [sides[row]] * needed
+
+
+def test_the_seed_sets_the_order(machine):
+    def order(seed):
+        call = machine.taking(1e-3)
+        return list(timed(ptiming.compare(call, call, seed=seed, budget=0.5))["side"][:100])
+
+    assert order(1) == order(1) != order(2)
+
+
+@pytest.mark.parametrize("seconds", [2e-7, 1e-4, 1e-2])
+def test_precision_zero_spends_the_budget_and_no_more(machine, seconds):
+    call, budget = machine.taking(seconds), min(2, seconds * 1e5)
+    ptiming.compare(call, call, budget=budget, precision=0)
+    assert budget <= machine.seconds <= 1.01 * budget + 3.1 * seconds
+
+
+def test_a_run_stops_once_it_is_precise_and_has_had_a_thousand_calls(machine):
+    result = ptiming.compare(machine.taking(2e-4), machine.taking(1e-4))
+    assert 980 <= len(result.candidate.times) < 1500
+    assert machine.seconds < 1.5
+
+
+def test_slow_calls_stop_at_half_the_budget(machine):
+    ptiming.compare(machine.taking(2e-2), machine.taking(1e-2), budget=10)
+    assert 5 <= machine.seconds < 6.5
+
+
+def test_an_undecided_run_goes_on_though_it_is_precise(machine):
+    ptiming.compare(machine.taking(1.02e-3), machine.taking(1e-3), budget=4)
+    assert machine.seconds >= 4
+
+
+@pytest.mark.parametrize(("seconds", "budget"), [(1e-3, 10), (0.25, 50), (5, 120)])
+def test_the_automatic_budget_stretches_for_slow_calls(exact, seconds, budget):
+    result = ptiming.compare(exact.taking(seconds), exact.taking(seconds), precision=0)
+    assert exact.seconds - 2 * seconds == pytest.approx(budget, rel=0.05)
+    assert result.verdict == "equivalent"
+
+
+def test_no_budget_still_gives_one_pair(machine):
+    result = ptiming.compare(machine.taking(2), machine.taking(1), budget=0)
+    assert (result.verdict, len(result.baseline.times)) == ("undecided", 1)
+    assert machine.seconds == pytest.approx(6, rel=0.05)
+
+
+def test_a_side_that_only_ever_compiled_is_not_batched(exact, compiles):
+    ptiming.compare(exact.taking(1), compiling(exact, compiles, 1, {1: 10}), budget=0)
+    assert exact.seconds < 15
+
+
+def test_the_budget_starts_after_the_first_calls(machine):
+    slow_start = machine.scripted(lambda n: 30 if n == 1 else 1e-3)
+    result = ptiming.compare(machine.taking(2e-3), slow_start, budget=1)
+    assert result.verdict == "faster"
+    assert result.candidate.first_call == pytest.approx(30, rel=0.05)
+    assert result.break_even_calls is None
+
+
+def test_warm_up_outlasts_a_slow_start(machine):
+    warming = machine.scripted(lambda n: 1e-3 * (1 + 3 * math.exp(-n / 30)))
+    assert ptiming.measure(warming).times.max() < 1.06e-3
+
+
+def test_warm_up_outlasts_page_faults(machine):
+    def faulting():
+        faulting.calls += 1
+        machine.work(1e-3, minor_faults=int(5000 * math.exp(-faulting.calls / 50)))
+
+    faulting.calls = 0
+    assert timed(ptiming.measure(faulting))["minor_faults"].max() == 0
+
+
+def test_warm_up_gives_up_on_what_never_settles(machine):
+    result = ptiming.measure(machine.scripted(lambda n: 1e-2 / n**0.3), budget=2, precision=0)
+    assert result.times.sum() > 1.5
+
+
+def test_a_late_compile_costs_no_budget_and_counts_towards_break_even(exact, compiles):
+    candidate = compiling(exact, compiles, 1e-3, {1: 10, 3: 5})
+    result = ptiming.compare(exact.taking(2e-3), candidate, budget=1)
+    assert result.verdict == "faster"
+    assert result.candidate.times.max() == pytest.approx(1e-3)
+    assert result.break_even_calls == pytest.approx(15_000, abs=1)
+
+
+def test_break_even_is_net_of_the_baselines_compile(exact, compiles):
+    baseline = compiling(exact, compiles, 2e-3, {1: 4})
+    candidate = compiling(exact, compiles, 1e-3, {1: 10})
+    assert ptiming.compare(baseline, candidate).break_even_calls == pytest.approx(6000, abs=1)
+
+
+def test_a_slower_compile_never_pays(exact, compiles):
+    result = ptiming.compare(exact.taking(1e-3), compiling(exact, compiles, 2e-3, {1: 10}))
+    assert result.break_even_calls is None
+    assert "never pays off" in str(result)
+
+
+def test_code_that_always_compiles_still_ends(exact, compiles):
+    always = compiling(exact, compiles, 0, dict.fromkeys(range(1000), 1))
+    ptiming.compare(exact.taking(1e-3), always, budget=5)
+    assert exact.seconds < 30
+
+
+@pytest.mark.parametrize(
+    ("seconds", "batches"),
+    [
+        ((1e-6, 2e-6), (50, 50)),
+        ((1e-5, 1e-3), (100, 1)),
+        ((1e-4, 2e-4), (1, 1)),
+        ((1e-2, 1), (1, 1)),
+    ],
+)
+def test_batches_match_counts_or_durations(exact, seconds, batches):
+    result = ptiming.compare(*map(exact.taking, seconds), budget=max(seconds) * 300 + 0.02)
+    samples = timed(result)
+    assert tuple(samples["calls"][samples["side"] == side][0] for side in (0, 1)) == batches
+    assert result.speedup == pytest.approx(seconds[0] / seconds[1], rel=1e-3)
+
+
+def test_a_burst_over_one_sides_warm_up_does_not_set_the_batches(machine):
+    unlucky = machine.scripted(lambda n: 4e-3 if n < 12 else 2e-4)
+    result = ptiming.compare(unlucky, machine.taking(2e-4), budget=0.3)
+    assert set(timed(result)["calls"]) == {1}
+
+
+def test_an_accelerators_calls_are_timed_singly():
+    with SimulatedMachine(jitter(), device="cuda").installed() as machine:
+        assert set(timed(ptiming.measure(machine.taking(1e-6), budget=0.01))["calls"]) == {1}
+
+
+def test_setup_and_fresh_arguments_are_untimed(machine):
+    def make_args():
+        machine.work(2e-3)
+        return (1,)
+
+    sides = machine.taking(2e-5), machine.taking(1e-5)
+    result = ptiming.compare(*sides, setup=machine.taking(1e-3), args=make_args, budget=2)
+    assert holds(result, 2)
+    assert result.candidate.first_call == pytest.approx(1e-5, rel=0.05)
+    assert codes(result) == []
+    assert machine.seconds < 2.1
+
+
+def test_a_run_ends_at_the_limit_on_samples(machine, monkeypatch):
+    monkeypatch.setattr("ptiming.sampling.pairs.MAX_SAMPLES", 10_000)
+    result = ptiming.measure(machine.taking(1e-4), precision=0)
+    assert 9000 < len(result.times) < 12_000
