@@ -1,6 +1,7 @@
 """Finds the compiled extension, and lends its array allocator to the layers above."""
 
 import functools
+import gc  # noqa: F401 - for the loop, which would otherwise import it between samples
 import importlib.util
 import pkgutil
 import sys

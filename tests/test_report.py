@@ -21,7 +21,7 @@ def test_a_comparison_leads_with_the_answer(exact):
         "              per call      mean   first call   faults/call",
         "  loop         39.2 ms   39.2 ms      39.2 ms             0",
         "  candidate    29.9 ms   29.9 ms      29.9 ms             0",
-        "  outputs match · cpu · 58 pairs in 5.25 s",
+        "  outputs match · cpu · 60 pairs in 5.37 s",
     ]
 
 

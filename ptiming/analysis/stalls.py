@@ -11,6 +11,7 @@ from ptiming.data.trace import Trace
 from ptiming.stats.centres import column_medians, median
 
 _SPIKE_EXCESS = 0.5  # Of the usual time.
+_NOTABLE_SHARE = 0.05
 _LONGEST_TIME_SLICE_NS = 10e6
 _CHANCE_OF_FALSE_PERIOD = 1e-4
 
@@ -30,16 +31,20 @@ def find_spikes(rows: Integers, times_ns: Floats, usual_ns: float | Floats) -> S
     return Spikes(rows[spiked], excess[spiked], among=rows.size)
 
 
-def with_lead_in_spikes(spikes: Spikes, trace: Trace, side: int) -> Spikes:
+def with_lead_in_spikes(spikes: Spikes, trace: Trace, side: int, usual_ns: float) -> Spikes:
     """Lead-in calls can be most of a side's calls, and so hold most of its stalls."""
-    length = trace.sides[side].lead_in
+    length = max(trace.sides[side].lead_in, 1)
     rows = rows_of(trace.samples, side, Role.LEAD_IN)
-    if length == 0 or len(rows) < 3 * length:
-        return spikes
-    # Each place after a switch has its own usual time.
     table = rows[: len(rows) // length * length].reshape(-1, length)
+    if len(table) == 0 or (len(table) < 3 and trace.sides[side].lead_in > 0):
+        return spikes
     times = trace.machine.ns_per_call(trace.samples, table)
-    more = find_spikes(table, times, column_medians(times))
+    # Each place after a switch has its own usual time.
+    more = find_spikes(table, times, column_medians(times) if len(table) >= 3 else usual_ns)
+
+    own = ~_blamed_on_scheduler(trace, more)
+    if more.excess_ns[own].sum() < _NOTABLE_SHARE * usual_ns * (spikes.among + more.among):
+        return spikes  # Which leaves the mean that of the timed samples.
     return Spikes(
         np.concatenate([spikes.rows, more.rows]),
         np.concatenate([spikes.excess_ns, more.excess_ns]),
@@ -48,7 +53,7 @@ def with_lead_in_spikes(spikes: Spikes, trace: Trace, side: int) -> Spikes:
 
 
 def describe_stalls(spikes: Spikes, trace: Trace, side: int, calm_ns: float, batch: int) -> Stalls:
-    own = ~_blamed_on_scheduler(trace, spikes.rows, spikes.excess_ns * batch)
+    own = ~_blamed_on_scheduler(trace, spikes)
     rows, excess = spikes.rows[own], spikes.excess_ns[own]
     if len(rows) == 0:
         return Stalls()
@@ -65,8 +70,9 @@ def describe_stalls(spikes: Spikes, trace: Trace, side: int, calm_ns: float, bat
     )
 
 
-def _blamed_on_scheduler(trace: Trace, rows: Integers, excess_ns: Floats) -> Flags:
-    samples, counters = trace.samples, trace.machine.counters
+def _blamed_on_scheduler(trace: Trace, spikes: Spikes) -> Flags:
+    samples, counters, rows = trace.samples, trace.machine.counters, spikes.rows
+    excess_ns = spikes.excess_ns * samples["calls"][rows]
     blamed = np.zeros(len(rows), np.bool_)
     if "involuntary_switches" in counters:
         # CPU time cannot tell here: OpenMP spins while it waits for a preempted worker.

@@ -23,7 +23,7 @@ def describe_timing(trace: Trace, side: int, rows: Integers) -> Timing:
 
     timed_spikes = find_spikes(rows, times_ns, median_ns)
     calm_ns = float(times_ns.sum() - timed_spikes.excess_ns.sum()) / len(rows)
-    spikes = with_lead_in_spikes(timed_spikes, trace, side)
+    spikes = with_lead_in_spikes(timed_spikes, trace, side, median_ns)
     mean_ns = calm_ns + float(spikes.excess_ns.sum()) / spikes.among
 
     times = times_ns * 1e-9

@@ -37,8 +37,9 @@ def budget_needed(
     else:
         reach = max(math.log(high / estimate.value), math.log(estimate.value / low))
         room = min(abs(math.log(estimate.value / threshold)) for threshold in thresholds)
-        # Width falls with the root of time. An estimate on a threshold would ask for all time.
-        growth = 2 * min(max(reach / max(room, 1e-12), 1), 10) ** 2
+        # The truth may be nearer than the estimate; one on a threshold would ask for all time.
+        room = max(room - reach / 5, reach / 10, 1e-12)
+        growth = 2 * max(reach / room, 1) ** 2  # Width falls with the root of time.
     return _round_up(growth * max(conditions.spent, conditions.budget))
 
 

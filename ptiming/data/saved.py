@@ -1,4 +1,4 @@
-"""The saved format: a Trace as versioned JSON. docs/reference.md describes it."""
+"""The saved format: a Trace as versioned JSON. docs/saved-format.md describes it."""
 
 import json
 import re
@@ -12,7 +12,14 @@ import numpy as np
 from ptiming._native import off_heap
 from ptiming.data.atomic import write_atomically
 from ptiming.data.records import read_record, read_value
-from ptiming.data.samples import COUNTER_COLUMNS, ESSENTIAL_COLUMNS, SAMPLE, Role, Samples
+from ptiming.data.samples import (
+    COUNTER_COLUMNS,
+    ESSENTIAL_COLUMNS,
+    MAX_SAMPLES,
+    SAMPLE,
+    Role,
+    Samples,
+)
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Machine, Side, Trace
 
@@ -150,8 +157,9 @@ def _check_trace(trace: Trace) -> None:
     samples, sides = trace.samples, trace.sides
     counts = [trace.budget_ns, trace.spent_ns]
     for side in sides:
-        counts += [side.first_call_ns, side.compiling_calls, side.compiling_ns, side.lead_in]
-    if not all(0 <= count < _LONGEST_NS for count in counts):
+        counts += [side.first_call_ns, side.compiling_calls, side.compiling_ns]
+    lead_ins_fit = all(0 <= side.lead_in <= MAX_SAMPLES for side in sides)
+    if not (lead_ins_fit and all(0 <= count < _LONGEST_NS for count in counts)):
         raise ValueError("a time or a count is out of range")
     if trace.machine.resolution_ns < 1e-3 or trace.machine.floor_ns < 0:
         raise ValueError("the clock's resolution or floor is out of range")
