@@ -24,7 +24,7 @@ lint: $(VENV)/.lint-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	printf '%s\n' $(CXX_SOURCES) | \
 		xargs -P 2 -I {} $(BIN)/clang-tidy --quiet {} -- -std=c++17 -Wall -Wextra $(HEADER_FLAGS)

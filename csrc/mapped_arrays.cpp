@@ -67,7 +67,10 @@ void* reallocate(void* context, void* data, std::size_t bytes) {
 
 py::capsule make_mapped_allocator() {
   static PyDataMem_Handler handler{
-      "ptiming", 1, {nullptr, allocate, allocate_zeroed, reallocate, release}};
+      "ptiming",
+      1,
+      {nullptr, allocate, allocate_zeroed, reallocate, release},
+  };
   return py::capsule(&handler, "mem_handler");
 }
 
