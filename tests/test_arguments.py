@@ -50,7 +50,7 @@ class GeneratingObject:
         ({"confidence": 99.9}, ValueError, "pass confidence=0.999"),
         ({"confidence": 1}, ValueError, "confidence must be"),
         ({"margin": -0.1}, ValueError, "margin must be"),
-        ({"margin": 5}, ValueError, "pass margin=0.02"),
+        ({"margin": 5}, ValueError, "pass margin=0.05"),
         ({"precision": math.nan}, ValueError, "precision must be"),
         ({"seed": 1.5}, TypeError, "seed must be an integer"),
         ({"device": "gpu"}, ValueError, "unknown device 'gpu'.*\"cuda\""),

@@ -38,7 +38,7 @@ def test_carry_over_gives_both_figures(exact):
     sides = exact.sharing_a_cache(2e-3, 1e-3, penalty=lambda side, n: 1 + (n == 0) * (2, 5)[side])
     worst, other = ptiming.compare(*sides).findings
     assert worst.message == (
-        "candidate takes 6.00 ms just after a switch, and 1.00 ms after 1 untimed call. "
+        "candidate takes 6.00 ms right after another side, and 1.00 ms after 1 untimed call. "
         "Alternating would read a speedup of 1.00x, not 2.00x."
     )
     assert other.side == "baseline"
@@ -57,6 +57,50 @@ def test_carry_over_is_kept_out_on_a_tight_budget(machine, seconds):
     result = ptiming.compare(*sides, budget=max(0.05, 100 * seconds))
     assert result.speedup == pytest.approx(1, rel=0.02)
     assert codes(result) == ["carry-over"]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "calls", "cost", "budget"),
+    [(0.1, 30, 1.75, None), (1e-3, 100, 1.75, 1), (0.03, 8, 1.25, None)],
+)
+def test_a_carry_over_longer_than_the_probe_is_no_speedup(machine, seconds, calls, cost, budget):
+    since_switch = calls
+
+    def baseline():
+        nonlocal since_switch
+        since_switch += 1
+        machine.work(seconds * (cost if since_switch <= calls else 1))
+
+    def candidate():
+        nonlocal since_switch
+        since_switch = 0
+        machine.work(seconds)
+
+    result = ptiming.compare(baseline, candidate, budget=budget)
+    assert result.speedup == pytest.approx(1, rel=0.03)
+    assert codes(result) == ["carry-over"]
+
+
+@pytest.mark.parametrize(
+    "names", [("same", "hog"), ("hog", "same"), ("same", "a", "b", "hog", "c")]
+)
+def test_one_candidate_cannot_spoil_the_others(machine, names):
+    spoilt = 0
+
+    def victim():
+        nonlocal spoilt
+        machine.work(2e-3 if spoilt > 0 else 1e-3)
+        spoilt -= 1
+
+    def hog():
+        nonlocal spoilt
+        machine.work(1e-3)
+        spoilt = 3
+
+    results = ptiming.compare_many(
+        victim, {name: hog if name == "hog" else victim for name in names}
+    )
+    assert {result.verdict for result in results.values()} == {"equivalent"}
 
 
 def test_the_pairs_catch_a_carry_over_that_the_probe_missed(machine, monkeypatch):
@@ -127,6 +171,20 @@ def test_stalls_withhold_equivalent(machine):
 def test_a_few_stalls_among_slow_calls_withhold_faster(machine):
     result = ptiming.compare(machine.taking(2e-2), stalling(machine, 1e-2), budget=5)
     assert result.verdict == "undecided"
+
+
+@pytest.mark.parametrize("offset", range(0, 40, 4))
+def test_a_stall_counts_wherever_it_falls(machine, offset):
+    candidate = machine.scripted(lambda n: 0.08 + 3 * ((n + offset) % 50 == 0))
+    assert ptiming.compare(machine.taking(0.1), candidate).verdict == "undecided"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_stall_on_every_second_call_never_reads_as_a_gain(machine, seed):
+    candidate = machine.scripted(lambda n: 3e-3 if n % 2 else 8e-4)
+    result = ptiming.compare(machine.taking(1e-3), candidate, budget=2, seed=seed)
+    assert result.verdict != "faster"
+    assert "slower" in str(result).splitlines()[0]
 
 
 def test_stalls_in_lead_in_calls_count(machine):

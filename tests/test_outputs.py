@@ -12,6 +12,7 @@ import types
 
 import numpy as np
 import pytest
+import scipy.sparse
 import torch
 
 import ptiming
@@ -73,6 +74,10 @@ MATCHING = {
     "key order": ({"a": 1, "b": 2}, {"b": 2, "a": 1}),
     "long list": ([0.1] * 1000, [0.1 + 1e-9] * 1000),
     "huge integers": (10**40, 10**40),
+    "list and array": ([[1, 2], [3, 4]], np.array([[1, 2], [3, 4]])),
+    "NumPy keys": ({1: 2}, {np.int64(1): 2}),
+    "noise beside signal": ((X, X * 1e-8), (X, X * -1e-8)),
+    "a sum that cancels": (torch.tensor(1e-7), torch.tensor(-3e-7)),
     "empty": ((torch.empty(0), [], {}), (torch.empty(0), [], {})),
     "cycles": (cyclic(1), cyclic(1)),
     "others": (("a", None, {1}, Colour.RED, int), ("a", None, {1}, Colour.RED, int)),
@@ -99,6 +104,10 @@ DIFFERING = {
     "length": ((X, X), (X,), r"only the baseline has output\[1\]"),
     "None inside": ((X, None), (X, X), r"output\[1\] is None"),
     "long list": (list(range(1000)), [*range(999), 0], r"output\[999\]"),
+    "list and array": ([[1, 2], [3, 4]], np.array([[1, 2], [3, 5]]), r"output\[1\]\[1\] is 4"),
+    "tiny values": (X * 1e-8, torch.zeros_like(X), "elements differ"),
+    "masks": (np.ma.array([0, 1], mask=[1, 0]), np.ma.array([0, 1]), r"output\.mask\[0\]"),
+    "ragged": (np.array([[1], [2, 3]], object), np.array([[1], [2, 4]], object), r"output\[1\]\["),
     "text": ("a", "b", "'a' in the baseline"),
     "enum": (Colour.RED, Colour.BLUE, "RED"),
     "own equality": (fractions.Fraction(1, 3), fractions.Fraction(1, 2), "Fraction"),
@@ -143,11 +152,45 @@ def test_a_random_part_does_not_excuse_a_wrong_one():
     assert "output[1] is 1" in result.findings[0].message
 
 
-def test_randomness_does_not_excuse_nan():
-    assert status(lambda: torch.rand(9), lambda: torch.rand(9) * math.nan) == "differ"
+@pytest.mark.parametrize("wrong", [lambda: torch.rand(9) * math.nan, lambda: torch.rand(3), str])
+def test_randomness_does_not_excuse_another_form(wrong):
+    assert status(lambda: torch.rand(9), wrong) == "differ"
 
 
-@pytest.mark.parametrize("make", [object, lambda: torch.empty(3, device="meta"), lambda: iter([1])])
+def test_a_shape_that_is_random_is_not_comparable():
+    sizes = itertools.count(1)
+    assert status(*[lambda: torch.ones(next(sizes))] * 2) == "not comparable"
+
+
+def test_the_side_that_varies_is_named():
+    assert "the candidate's output changes" in str(checked(lambda: X, lambda: torch.rand_like(X)))
+
+
+def test_inputs_that_setup_draws_are_the_same_for_the_check():
+    x = torch.empty(5)
+    result = ptiming.compare(torch.sin, torch.cos, args=x, setup=x.normal_, budget=0)
+    assert codes(result) == ["outputs-differ"]
+
+
+def test_gradients_start_afresh_for_each_side():
+    def scaled(by):
+        return lambda x: (x * by).sum().backward() or x.grad
+
+    assert status(scaled(2), scaled(2), args=torch.ones(3, requires_grad=True)) == "match"
+    assert status(scaled(2), scaled(3), args=torch.ones(3, requires_grad=True)) == "differ"
+
+
+def test_the_args_function_never_runs_without_setup():
+    queue = []
+    keywords = {"setup": lambda: queue.append(1), "args": lambda: queue.pop(), "budget": 0}
+    assert "outputs match" in str(ptiming.compare(abs, abs, **keywords))
+    assert queue == []
+
+
+@pytest.mark.parametrize(
+    "make",
+    [object, lambda: torch.empty(3, device="meta"), lambda: iter([1]), lambda: scipy.sparse.eye(3)],
+)
 def test_what_cannot_be_read_is_not_comparable(make):
     assert status(make, make) == "not comparable"
 
@@ -204,7 +247,7 @@ def test_fresh_random_arguments_are_the_same_for_the_check():
 
 def test_what_the_args_function_shares_is_not_copied():
     model, seen = torch.nn.ReLU(), []
-    checked(lambda m, x: seen.append(m), lambda m, x: seen.append(m), args=lambda: (model, X + 1))
+    checked(*[lambda pair: seen.append(pair[0])] * 2, args=lambda: ([model, X + 1],))
     assert [m is model for m in seen] == [True] * 4
 
 

@@ -30,7 +30,7 @@ def test_a_comparison_leads_with_the_answer(exact):
     [
         (2.505e-3, "candidate is 2.51x slower  (90%: 2.50x to 2.51x, this process)"),
         (1.0055e-3, "candidate is equivalent to baseline, within 2%  (90%: 0.994x to 0.995x, this"),
-        (9, "undecided: only 1 pair"),
+        (9, "undecided: only 1 pair, too few"),
     ],
 )
 def test_headlines(exact, seconds, headline):

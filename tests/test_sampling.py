@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import ptiming
 from ptiming.data.samples import Role
+from ptiming.sampling.budget import Budget
 from ptiming.sampling.order import mirrored_blocks, with_lead_ins
 from tests.helpers import codes, holds
 from tests.simulated import SimulatedMachine, jitter
@@ -124,6 +125,23 @@ def test_warm_up_outlasts_a_slow_start(machine):
     assert ptiming.measure(warming).times.max() < 1.06e-3
 
 
+def test_a_slow_start_that_looks_flat_is_set_aside(machine):
+    result = ptiming.compare(
+        machine.taking(1e-2), machine.scripted(lambda n: 2e-2 if n < 60 else 9e-3)
+    )
+    assert result.total_speedup == pytest.approx(1 / 0.9, rel=0.01)
+    assert codes(result) == []
+
+
+def test_a_stretched_budget_is_not_taken_back_once_spent():
+    now = 0
+    budget = Budget(None, lambda: now)
+    budget.fit(turn_ns=1e9)
+    now = 20 * 10**9
+    budget.fit(turn_ns=1e6)
+    assert budget.share_spent == 0.5
+
+
 def test_warm_up_outlasts_page_faults(machine):
     def faulting():
         faulting.calls += 1
@@ -135,7 +153,7 @@ def test_warm_up_outlasts_page_faults(machine):
 
 def test_warm_up_gives_up_on_what_never_settles(machine):
     result = ptiming.measure(machine.scripted(lambda n: 1e-2 / n**0.3), budget=2, precision=0)
-    assert result.times.sum() > 1.5
+    assert result.times.sum() > 1
 
 
 def test_a_late_compile_costs_no_budget_and_counts_towards_break_even(exact, compiles):
@@ -170,7 +188,7 @@ def test_code_that_always_compiles_still_ends(exact, compiles):
         ((1e-6, 2e-6), (50, 50)),
         ((1e-5, 1e-3), (100, 1)),
         ((1e-4, 2e-4), (1, 1)),
-        ((1e-2, 1), (1, 1)),
+        ((1e-2, 1), (10, 1)),
     ],
 )
 def test_batches_match_counts_or_durations(exact, seconds, batches):

@@ -52,6 +52,16 @@ def test_a_callable_is_not_faster_than_itself(name):
     assert changed <= 2
 
 
+@pytest.mark.parametrize("seconds", [(3e-4, 1e-4), (2e-2, 2e-3)])
+def test_interval_holds_when_stalls_hit_the_longer_side_more(seconds):
+    held = 0
+    for seed in range(20):
+        with MACHINES["preemption"](seed).installed() as machine:
+            result = ptiming.compare(*map(machine.taking, seconds), budget=1.5, seed=seed)
+        held += holds(result, seconds[0] / seconds[1])
+    assert held >= 19
+
+
 def test_interval_claims_no_more_than_the_clock_resolves():
     with SimulatedMachine(resolution_ns=1_000_000).installed() as machine:
         sides = machine.taking(10.4e-3), machine.taking(9.6e-3)

@@ -9,13 +9,20 @@ from ptiming.data.summary import Estimate, Interval, Timing
 from ptiming.data.trace import Machine
 from ptiming.stats.intervals import median_interval, paired_interval, typical_difference
 
+# About two standard errors of the core's centre, which is steadier than the median.
+_CORE_SHARE_OF_WIDTH = 1 / 3
+
 
 def estimate_speedup(
     baseline: Timing, candidate: Timing, baseline_first: Flags, machine: Machine, alpha: float
 ) -> Estimate:
     left, right = np.log(baseline.times), np.log(candidate.times)
     low, high = paired_interval(left - right, baseline_first, alpha)
-    centre = min(max(typical_difference(left, right), low), high)
+    centre = typical_difference(left, right)
+    # Interrupts hit the longer side more often, which draws the median away from the clean core.
+    # Either may be called typical, so the interval holds both.
+    core_reach = _CORE_SHARE_OF_WIDTH * (high - low)
+    low, high = min(low, centre - core_reach), max(high, centre + core_reach)
 
     # What a switch still does to the timed samples is a bias, which no number of them shrinks.
     bias = math.log(baseline.switching.left_effect / candidate.switching.left_effect)
@@ -44,5 +51,6 @@ def _estimate(centre: float, bounds: Interval, rounding: Interval) -> Estimate:
     return Estimate(
         value=math.exp(centre),
         interval=(math.exp(low), math.exp(high) if high < 700 else math.inf),
+        clock_error=max(-rounding[0], rounding[1]),
         clock_limited=bounds[1] - bounds[0] < (rounding[1] - rounding[0]) / 4,
     )

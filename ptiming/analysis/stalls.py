@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptiming.data.samples import Flags, Floats, Integers, Role, rows_of
+from ptiming.analysis.switching import stretches
+from ptiming.data.samples import Flags, Floats, Integers, Role
 from ptiming.data.summary import Stalls
 from ptiming.data.trace import Trace
 from ptiming.stats.centres import column_medians, median
 
 _SPIKE_EXCESS = 0.5  # Of the usual time.
+_UNTIMED_SPIKE_EXCESS = 3
+_ENOUGH_STRETCHES = 101
 _NOTABLE_SHARE = 0.05
 _LONGEST_TIME_SLICE_NS = 10e6
 _CHANCE_OF_FALSE_PERIOD = 1e-4
@@ -25,31 +28,51 @@ class Spikes:
     among: int
 
 
-def find_spikes(rows: Integers, times_ns: Floats, usual_ns: float | Floats) -> Spikes:
+def find_spikes(rows: Integers, times_ns: Floats, usual_ns: float) -> Spikes:
     excess = times_ns - usual_ns
     spiked = excess > _SPIKE_EXCESS * usual_ns
     return Spikes(rows[spiked], excess[spiked], among=rows.size)
 
 
-def with_lead_in_spikes(spikes: Spikes, trace: Trace, side: int, usual_ns: float) -> Spikes:
-    """Lead-in calls can be most of a side's calls, and so hold most of its stalls."""
-    length = max(trace.sides[side].lead_in, 1)
-    rows = rows_of(trace.samples, side, Role.LEAD_IN)
-    table = rows[: len(rows) // length * length].reshape(-1, length)
-    if len(table) == 0 or (len(table) < 3 and trace.sides[side].lead_in > 0):
-        return spikes
-    times = trace.machine.ns_per_call(trace.samples, table)
-    # Each place after a switch has its own usual time.
-    more = find_spikes(table, times, column_medians(times) if len(table) >= 3 else usual_ns)
+def with_untimed_stalls(
+    spikes: Spikes, trace: Trace, side: int, timed: Integers, usual_ns: float
+) -> Spikes:
+    """Lead-ins and probes can be most of a side's calls, and so hold most of its stalls."""
+    samples = trace.samples
+    untimed = (samples["side"] == side) & (samples["role"] != int(Role.WARM_UP))
+    untimed[timed] = False
+    rows = np.flatnonzero(untimed)
+    rows = rows[samples["calls"][rows] == samples["calls"][timed[0]]]
 
-    own = ~_blamed_on_scheduler(trace, more)
+    expected_ns = _expected_ns(trace, side, rows, usual_ns)
+    excess = trace.machine.ns_per_call(samples, rows) - expected_ns
+    large = excess > _UNTIMED_SPIKE_EXCESS * expected_ns
+    more = Spikes(rows[large], excess[large], among=len(rows))
+    # A run of slow calls is a phase, such as the end of warming up.
+    alone = np.diff(more.rows, prepend=-2) > 1
+    alone &= np.roll(alone, -1)
+    own = alone & ~_blamed_on_scheduler(trace, more)
     if more.excess_ns[own].sum() < _NOTABLE_SHARE * usual_ns * (spikes.among + more.among):
         return spikes  # Which leaves the mean that of the timed samples.
     return Spikes(
-        np.concatenate([spikes.rows, more.rows]),
-        np.concatenate([spikes.excess_ns, more.excess_ns]),
+        np.concatenate([spikes.rows, more.rows[alone]]),
+        np.concatenate([spikes.excess_ns, more.excess_ns[alone]]),
         spikes.among + more.among,
     )
+
+
+def _expected_ns(trace: Trace, side: int, rows: Integers, usual_ns: float) -> Floats:
+    """Each place in the lead-in after a switch has a usual time of its own."""
+    starts, lengths = stretches(trace.samples, side)
+    lead_in = max(trace.sides[side].lead_in, 1)
+    whole = starts[lengths >= lead_in]
+    if len(whole) < 2:
+        return np.full(len(rows), usual_ns if trace.sides[side].lead_in == 0 else np.inf)
+    table = np.add.outer(whole[:_ENOUGH_STRETCHES], np.arange(lead_in))
+    by_place = np.append(column_medians(trace.machine.ns_per_call(trace.samples, table)), usual_ns)
+    places = rows - starts[np.searchsorted(starts, rows, side="right") - 1]
+    expected: Floats = by_place[np.where((places >= 0) & (places < lead_in), places, lead_in)]
+    return expected
 
 
 def describe_stalls(spikes: Spikes, trace: Trace, side: int, calm_ns: float, batch: int) -> Stalls:

@@ -11,7 +11,7 @@ from ptiming.stats.centres import median
 from ptiming.stats.signs import lopsidedness
 
 _ENOUGH_SWITCHES = 20_000
-_CLEAR_LOPSIDEDNESS = 3.0
+_CLEAR_LOPSIDEDNESS = 3.3
 # So large that three switches in a row prove it.
 _GLARING_STEP = math.log(1.25)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ptiming.analysis.stalls import describe_stalls, find_spikes, with_lead_in_spikes
+from ptiming.analysis.stalls import describe_stalls, find_spikes, with_untimed_stalls
 from ptiming.analysis.switching import describe_switching
 from ptiming.data.samples import Integers, Role, rows_of
 from ptiming.data.summary import Timing
@@ -23,7 +23,7 @@ def describe_timing(trace: Trace, side: int, rows: Integers) -> Timing:
 
     timed_spikes = find_spikes(rows, times_ns, median_ns)
     calm_ns = float(times_ns.sum() - timed_spikes.excess_ns.sum()) / len(rows)
-    spikes = with_lead_in_spikes(timed_spikes, trace, side, median_ns)
+    spikes = with_untimed_stalls(timed_spikes, trace, side, rows, median_ns)
     mean_ns = calm_ns + float(spikes.excess_ns.sum()) / spikes.among
 
     times = times_ns * 1e-9

@@ -12,7 +12,7 @@ _CLEAR_LOPSIDEDNESS = 3.5
 # Timer interrupts alone part a mean from a median by about this much.
 _SMALLEST_GAP = 0.03
 _GLARING_GAP = math.log(1.25)
-_ONE_SIDED = 10
+_ONE_SIDED, _ONE_SIDED_IF_CONTRARY = 10, 3
 
 
 def total_gap(baseline: Timing, candidate: Timing, typical: Estimate) -> float:
@@ -25,13 +25,18 @@ def total_disagrees(
 ) -> Literal["no", "possibly", "yes"]:
     gap = total_gap(baseline, candidate, typical)
     least = math.log1p(max(margin, _SMALLEST_GAP))
-    low, high = typical.interval
-    if abs(gap) <= least or low <= baseline.mean / candidate.mean <= high:
+    if abs(gap) <= least + typical.clock_error:
         return "no"
-    direction = math.copysign(1, gap)
+    total = baseline.mean / candidate.mean
+    contrary = (total > 1) != (typical.value > 1)
+    # Inside the interval, the typical ratio is too unsure to differ from, but its direction is not.
+    inside = typical.interval[0] <= total <= typical.interval[1]
+    if inside and not contrary:
+        return "no"
 
     # Outside stalls fall on either side as the coin does, so their residuals cancel.
-    residuals = direction * (baseline.times - typical.value * candidate.times)
+    residuals = baseline.times - (1 if inside else typical.value) * candidate.times
+    residuals *= math.copysign(1, gap)
     # Capped at the eighth largest, the sum is a count of spikes that no one huge stall can drown.
     cap = np.sort(np.abs(residuals))[-8:][0]
     evidence = max(lopsidedness(residuals), lopsidedness(residuals.clip(-cap, cap)))
@@ -42,6 +47,7 @@ def total_disagrees(
     stall_gap = math.log(stalled.stalls.effect / other.stalls.effect)
     if stalled.stalls.period is not None and stall_gap > least:
         return "yes"
-    one_sided = stalled.stalls.effect - 1 > _ONE_SIDED * (other.stalls.effect - 1)
+    times_worse = _ONE_SIDED_IF_CONTRARY if contrary else _ONE_SIDED
+    one_sided = stalled.stalls.effect - 1 > times_worse * (other.stalls.effect - 1)
     glaring = min(stall_gap, abs(gap)) > max(least, _GLARING_GAP)
-    return "possibly" if one_sided and glaring else "no"
+    return "possibly" if one_sided and glaring and not inside else "no"

@@ -2,9 +2,9 @@
 
 import math
 
-from ptiming.data.summary import Conditions, Estimate, Interval, Timing, Verdict
+from ptiming.data.summary import ComparisonSummary, Interval, Verdict
 
-_PAIRS_FOR_A_FIRST_INTERVAL = 24
+_PAIRS_FOR_A_FIRST_INTERVAL = 20  # With the settling that comes before them.
 
 
 def judge(interval: Interval, margin: float) -> Verdict:
@@ -27,20 +27,20 @@ def contradicts(total_speedup: float, verdict: Verdict, margin: float) -> bool:
     }[verdict]
 
 
-def budget_needed(
-    conditions: Conditions, timing: Timing, estimate: Estimate, thresholds: tuple[float, ...]
-) -> float:
+def budget_needed(summary: ComparisonSummary, thresholds: tuple[float, ...]) -> float:
     """The seconds in which the interval should shrink clear of all the `thresholds`."""
+    estimate, conditions = summary.estimate, summary.conditions
+    used = max(conditions.spent, conditions.budget)
     low, high = estimate.interval
     if low == 0 or high == math.inf:
-        growth = max(2.0, _PAIRS_FOR_A_FIRST_INTERVAL / len(timing.times))
-    else:
-        reach = max(math.log(high / estimate.value), math.log(estimate.value / low))
-        room = min(abs(math.log(estimate.value / threshold)) for threshold in thresholds)
-        # The truth may be nearer than the estimate; one on a threshold would ask for all time.
-        room = max(room - reach / 5, reach / 10, 1e-12)
-        growth = 2 * max(reach / room, 1) ** 2  # Width falls with the root of time.
-    return _round_up(growth * max(conditions.spent, conditions.budget))
+        pair = sum(t.median * (t.batch + t.switching.lead_in_calls) for t in summary.sides.values())
+        return _round_up(max(2 * used, _PAIRS_FOR_A_FIRST_INTERVAL * pair))
+
+    reach = max(math.log(high / estimate.value), math.log(estimate.value / low))
+    room = min(abs(math.log(estimate.value / threshold)) for threshold in thresholds)
+    # The truth may be nearer than the estimate; one on a threshold would ask for all time.
+    room = max(room - reach / 5, reach / 10, 1e-12)
+    return _round_up(2 * used * max(reach / room, 1) ** 2)  # Width falls with the root of time.
 
 
 def _round_up(seconds: float) -> float:

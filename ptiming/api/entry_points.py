@@ -88,7 +88,7 @@ def compare_many(
     _check_candidates(candidates)
     rivals = [Subject(call, name, f"candidates[{name!r}]") for name, call in candidates.items()]
     name = name_of(baseline, "baseline")
-    subjects = (Subject(baseline, "baseline" if name in candidates else name, "baseline"), *rivals)
+    subjects = (Subject(baseline, f"({name})" if name in candidates else name, "baseline"), *rivals)
     workload = Workload(subjects, args, kwargs, setup)
     settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed))
     return Comparisons(trace_of(workload, settings, device, clock, check, progress))

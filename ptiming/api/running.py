@@ -62,5 +62,5 @@ def _ask(check: Callable[[Any, Any], object], baseline: object, candidate: objec
         pass
     raise TypeError(
         f"check must return True or False, not {type(answer).__name__}; "
-        "for example, check=lambda a, b: torch.allclose(a, b, atol=1e-3)"
+        "in place of an assertion or ==, pass check=lambda a, b: torch.allclose(a, b, atol=1e-3)"
     )

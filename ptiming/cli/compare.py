@@ -76,6 +76,6 @@ def _show(result: Comparison) -> None:
     if sys.stdout.isatty():
         from rich.console import Console
 
-        Console().print(result)
+        Console().print(result, crop=False)
     else:
         print(result, flush=True)

@@ -33,9 +33,14 @@ def fraction(name: str, value: object, below: float = math.inf) -> float:
         limit = "finite" if below == math.inf else f"below {below:g}"
         raise ValueError(
             f"{name} must be a fraction, at least 0 and {limit}, not {value!r}; "
-            f"for 2%, pass {name}=0.02"
+            + _as_fraction(name, number, usual=2)
         )
     return number
+
+
+def _as_fraction(name: str, given: float, usual: float) -> str:
+    meant = given if 1 < given < 100 else usual
+    return f"for {meant:g}%, pass {name}={meant / 100:g}"
 
 
 def _number(name: str, value: object, example: str) -> float:
@@ -64,10 +69,9 @@ def _budget(value: object) -> float | None:
 def _confidence(value: object) -> float:
     level = _number("confidence", value, example="0.95")
     if not 0 < level < 1:
-        meant = level if 1 < level < 100 else 95
         raise ValueError(
             f"confidence must be a fraction between 0 and 1, not {value!r}; "
-            f"for {meant:g}%, pass confidence={meant / 100:g}"
+            + _as_fraction("confidence", level, usual=95)
         )
     return level
 

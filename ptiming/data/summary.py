@@ -59,6 +59,7 @@ class Conditions:
 class Estimate:
     value: float
     interval: Interval
+    clock_error: float  # The most that the clock's steps can have moved the log of the value.
     # Whether the clock's steps make most of the width, so that more samples would not help.
     clock_limited: bool
 

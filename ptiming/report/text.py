@@ -24,6 +24,7 @@ def comparison_report(summary: ComparisonSummary) -> RenderableType:
         (wording.answer(summary), f"bold {_VERDICT_STYLES[summary.verdict]}"),
         (f"  {wording.answer_interval(summary)}", ""),
     )
+    headline.no_wrap, headline.overflow = True, "ignore"  # The answer stays on one line.
     body: list[RenderableType] = [
         _times([summary.baseline, summary.candidate]),
         _facts(wording.comparison_facts(summary)),
@@ -77,7 +78,7 @@ def plain(report: RenderableType) -> str:
     file = io.StringIO()
     Console(
         file=file, width=_WIDTH, color_system=None, force_jupyter=False, legacy_windows=False
-    ).print(report)
+    ).print(report, crop=False)
     return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
 
 
@@ -111,7 +112,7 @@ def _findings(findings: Sequence[Finding]) -> Iterable[RenderableType]:
             lines = [_line((f"{finding.code}: ", "bold"), (finding.message, ""))]
             if following is None or following.remedy != finding.remedy:
                 lines.append(_line((finding.remedy, "dim")))
-            grid.add_row("confirmed" if finding.confirmed else "suspected", Group(*lines))
+            grid.add_row(wording.standing(finding), Group(*lines))
         yield Padding(grid, (1, 0, 0, 0), expand=False)
 
 

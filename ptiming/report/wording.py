@@ -4,6 +4,7 @@ import math
 
 from ptiming.analysis.causes import INVALIDATING
 from ptiming.analysis.verdicts import budget_needed
+from ptiming.data.finding import Finding
 from ptiming.data.summary import ComparisonSummary, Conditions, Estimate, MeasurementSummary, Timing
 from ptiming.data.units import counted, duration, duration_range, factor, factor_range, percent
 
@@ -12,7 +13,11 @@ def answer(summary: ComparisonSummary) -> str:
     name, estimate = summary.candidate.name, summary.estimate
     if not is_bounded(estimate):
         few = counted(len(summary.candidate.times), "pair")
-        why = "the calls are too short for the clock" if estimate.clock_limited else f"only {few}"
+        why = (
+            "the calls are too short for the clock"
+            if estimate.clock_limited
+            else f"only {few}, too few for an interval"
+        )
         return f"undecided: {why}"
     typical = _direction(estimate.value, _decimals(estimate))
     if summary.total_disagrees != "no":
@@ -35,13 +40,20 @@ def answer_interval(summary: ComparisonSummary) -> str:
     low, high = estimate.interval
     if estimate.value < 1 and (summary.verdict != "equivalent" or summary.total_disagrees != "no"):
         low, high = 1 / high, 1 / low
-    return _interval(summary.conditions, factor_range(low, high, _decimals(estimate)))
+    of_what = "" if summary.total_disagrees == "no" else " typically"
+    return _interval(summary.conditions, factor_range(low, high, _decimals(estimate)) + of_what)
 
 
 def warning(summary: ComparisonSummary) -> str:
     """What must be read before the answer."""
     codes = [finding.code for finding in summary.findings if finding.code in INVALIDATING]
     return ", ".join(code.replace("-", " ") for code in codes)
+
+
+def standing(finding: Finding) -> str:
+    if finding.code in INVALIDATING:
+        return "found"  # A fact about what ran, not a theory about the time.
+    return "confirmed" if finding.confirmed else "suspected"
 
 
 def advice(summary: ComparisonSummary) -> str:
@@ -56,7 +68,7 @@ def advice(summary: ComparisonSummary) -> str:
 
 
 def budget_advice(summary: ComparisonSummary, thresholds: tuple[float, ...]) -> str:
-    seconds = budget_needed(summary.conditions, summary.candidate, summary.estimate, thresholds)
+    seconds = budget_needed(summary, thresholds)
     if is_bounded(summary.estimate) and not summary.withheld:
         nearest = min(thresholds, key=lambda edge: abs(math.log(edge / summary.estimate.value)))
         unless = f", unless the speedup is very near {factor(nearest)}"

@@ -9,8 +9,8 @@ _SAMPLE_NS = 50_000
 _CLOCK_STEPS_PER_SAMPLE = 500
 _FEWEST_SAMPLES = 128
 _SIMILAR = 4
-# Beyond this, a sample's fixed costs are too small to be worth matching.
-_LONGEST_MATCHED_NS = 2_000_000
+# A sample this long gets its full share of outside stalls, so a longer one would gain nothing.
+_LONGEST_MATCHED_NS = 100_000_000
 _LARGEST_BATCH = 10**7
 
 

@@ -39,6 +39,8 @@ class Budget:
         """Stretch an automatic budget for slow calls, given what one sample of each side takes."""
         if self._automatic:
             wanted_ns = round(_TURNS_IN_AUTOMATIC * turn_ns)
+            # A stretch that proves needless is not taken back from under the pairs.
+            wanted_ns = max(wanted_ns, min(self.total_ns, 2 * self.spent_ns))
             self.total_ns = min(max(wanted_ns, _AUTOMATIC_NS), _LONGEST_AUTOMATIC_NS)
 
     def reserve(self, analysis_ns: float) -> None:

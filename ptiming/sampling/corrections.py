@@ -14,6 +14,8 @@ _TOLERABLE_BIAS, _GLARING_BIAS = 0.01, 0.2
 _SCARCE_TURNS = 32
 _TOLERABLE_BATCH_ERROR = 2.5
 _ROWS_FOR_A_PACE = 1000
+_TURNS_FOR_A_LEVEL = 8
+_GLARING_FALL = 1.25
 
 
 class Corrections:
@@ -29,13 +31,29 @@ class Corrections:
         run = self._run
         if run.budget.share_spent > _LATEST_SHARE:
             return False
-        changed = self._rebatch() or (len(run.sides) > 1 and self._lengthen_lead_ins())
-        if changed:
-            run.budget.fit(run.turn_ns)
-            # They stay in the trace, as evidence about switching.
-            roles = run.samples["role"]
-            roles[roles != int(Role.WARM_UP)] = int(Role.SWITCH_PROBE)
-        return changed
+        if self._outgrew_a_slow_start():
+            new_role = Role.WARM_UP
+        elif self._rebatch() or (len(run.sides) > 1 and self._lengthen_lead_ins()):
+            new_role = Role.SWITCH_PROBE  # They stay in the trace, as evidence about switching.
+        else:
+            return False
+        roles = run.samples["role"]
+        roles[roles != int(Role.WARM_UP)] = int(new_role)
+        run.budget.fit(run.turn_ns)
+        return True
+
+    def _outgrew_a_slow_start(self) -> bool:
+        """A start that is slow but flat passes for steady, until it ends."""
+        run, falls = self._run, []
+        for side in range(len(run.sides)):
+            rows = rows_of(run.samples, side, Role.PAIRED)
+            if len(rows) < 2 * _TURNS_FOR_A_LEVEL:
+                return False
+            first = run.machine.ns_per_call(run.samples, rows[:_TURNS_FOR_A_LEVEL])
+            last = run.machine.ns_per_call(run.samples, rows[-_TURNS_FOR_A_LEVEL:])
+            falls.append(first.min() / last.max())
+        # When all of several sides fall it is the machine, which pairing cancels.
+        return bool(max(falls) > _GLARING_FALL and (len(falls) == 1 or min(falls) < 1))
 
     def _rebatch(self) -> bool:
         """A burst during one side's warm-up makes it look slow beside the others."""

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ptiming.data.trace import OutputCheck, Side
-from ptiming.probes.outputs.copies import duplicate, remember
+from ptiming.probes.outputs.copies import common_parts, duplicate, remember
 from ptiming.probes.outputs.judges import Judge
 from ptiming.sampling.run import Observer
 from ptiming.timers.protocol import Timer
@@ -17,7 +17,7 @@ from ptiming.torch_adapter.compiler import compile_count
 _UNCHECKED = OutputCheck("not checked")
 # To tell random outputs from wrong ones, each side is called again: once at least.
 _MOST_REPEATS = 20
-_TIME_FOR_REPEATS_NS = 25_000_000
+_TIME_FOR_REPEATS_NS = 500_000_000
 
 
 def make_first_calls(
@@ -71,19 +71,18 @@ class _SameInputs:
         self._is_first = True
         if workload.fixed_arguments is None:
             # What the args function hands out twice, such as a model, is not meant to be fresh.
-            again = {id(part): part for part in workload.arguments()}
-            self._shared = [part for part in self._first if id(part) in again]
+            self._shared = common_parts(self._first, workload.prepare())
         else:
-            self._shared = list(self._first)
+            self._shared = [self._first]
         self._restore_shared = remember(self._shared)
 
     def prepare(self) -> Arguments:
+        fresh = self._first
         if not self._is_first:
-            self._restore_shared()
-            self._workload.run_setup()
+            fresh = self._workload.prepare()
+            self._restore_shared()  # After setup, which may have drawn new inputs.
         self._is_first = False
-        if len(self._shared) == len(self._first):
-            return self._first
-        with contextlib.suppress(Exception):
-            return duplicate(self._first, self._shared)
-        return self._workload.arguments()
+        if self._workload.fixed_arguments is None:
+            with contextlib.suppress(Exception):
+                return duplicate(self._first, self._shared)
+        return fresh

@@ -8,6 +8,7 @@ import numpy as np
 
 from ptiming._native import off_heap
 from ptiming.data.samples import Role
+from ptiming.sampling.long_carry_over import outlast_carry_over
 from ptiming.sampling.run import Run
 from ptiming.stats.centres import median
 from ptiming.stats.decay import disturbed_length
@@ -20,30 +21,47 @@ _FEWEST_STRETCHES, _ENOUGH_STRETCHES, _MOST_STRETCHES = 2, 5, 10
 _LONGEST_OPENING = 4
 _LATEST_START = 0.45
 _CHEAPEST_FAULT_NS = 250
-# Beyond the drift that a machine shows from one second to the next.
-_FAR_FROM_WARM_UP = math.log(1.4)
 
 
 def find_lead_ins(run: Run) -> None:
-    """Alternates long stretches of each side, and lengthens them while a side is still settling."""
     coin = random.Random(f"probe {run.settings.seed}")
-    length = _LONGEST_AT_FIRST
+    order = list(range(len(run.sides)))
+    tails_ns = _probe(run, order, coin)
+    if len(order) > 2:
+        # What a switch costs depends on who ran before, so try other neighbours, and be generous.
+        forwards = list(run.sides)
+        _probe(run, order[-2::-1] + order[-1:], coin)
+        for index, side in enumerate(forwards):
+            run.sides[index] = max(run.sides[index], side, key=lambda side: side.lead_in)
+        _share_longest(run)
+    if tails_ns:
+        outlast_carry_over(run, tails_ns)
+    run.budget.fit(run.turn_ns)
+
+
+def _probe(run: Run, order: list[int], coin: random.Random) -> list[float]:
+    """Alternates long stretches of each side, and lengthens them while a side is still settling.
+
+    Returns each side's time per call late in a stretch, or nothing if the budget allows no probe.
+    """
+    length, tails_ns = _LONGEST_AT_FIRST, []
     while length > _SHORTEST and _affordable(run, length, _SHARE) < _ENOUGH_STRETCHES:
         length //= 2
-    share = _SHARE if _affordable(run, length, _SHARE) >= 3 else _GENEROUS_SHARE
+    count = _affordable(run, length, _SHARE)
+    if count <= _FEWEST_STRETCHES:
+        count = _affordable_at_a_pinch(run, length)
 
-    while (count := _affordable(run, length, share)) >= _FEWEST_STRETCHES:
-        starts = _take_stretches(run, length, count if share == _SHARE else min(count, 4), coin)
-        if min(map(len, starts)) < _FEWEST_STRETCHES:
+    while count >= _FEWEST_STRETCHES and length <= _LONGEST:
+        starts = _take_stretches(run, order, length, count, coin)
+        if len(starts[0]) < _FEWEST_STRETCHES:
             break
-        unsettled = [_set_lead_in(run, side, rows, length) for side, rows in enumerate(starts)]
-        if not any(unsettled) or length == _LONGEST:
+        tails_ns = [_set_lead_in(run, side, rows, length) for side, rows in enumerate(starts)]
+        if all(side.lead_in_suffices for side in run.sides):
             break
         run.budget.fit(run.turn_ns)
-        share = min(_GENEROUS_SHARE, _LATEST_START - run.budget.share_spent)
-        longer = min(4 * length, _LONGEST)
-        length = longer if _affordable(run, longer, share) > _FEWEST_STRETCHES else 2 * length
-    run.budget.fit(run.turn_ns)
+        length *= 4 if _affordable_at_a_pinch(run, 4 * length) > _FEWEST_STRETCHES else 2
+        count = _affordable_at_a_pinch(run, length)
+    return tails_ns
 
 
 def _affordable(run: Run, length: int, share: float) -> int:
@@ -51,39 +69,50 @@ def _affordable(run: Run, length: int, share: float) -> int:
     return min(int(share * run.budget.total_ns / cycle_ns), _MOST_STRETCHES)
 
 
-def _take_stretches(run: Run, length: int, count: int, coin: random.Random) -> list[list[int]]:
+def _affordable_at_a_pinch(run: Run, length: int) -> int:
+    share = min(_GENEROUS_SHARE, _LATEST_START - run.budget.share_spent)
+    return min(_affordable(run, length, share), 4)
+
+
+def _take_stretches(
+    run: Run, order: list[int], length: int, count: int, coin: random.Random
+) -> list[list[int]]:
     """For each side, the first rows of its whole stretches."""
-    starts: list[list[int]] = [[] for _ in run.sides]
-    order = list(range(len(run.sides)))
+    starts: list[list[int]] = [[] for _ in order]
     # The last side opens each cycle: it takes the chill of our own work, which is no carry-over.
-    opening = min(_LONGEST_OPENING, length // 4) if run.paces[-1].feels_our_work else 0
+    opening = min(_LONGEST_OPENING, length // 4) if run.paces[order[-1]].feels_our_work else 0
     for _ in range(count):
         run.announce("measuring the cost of a switch")
         # Uneven lengths keep a periodic stall from always landing on the same place.
         lengths = [length + coin.randrange(2) for _ in order]
-        first = len(run.samples) + opening
+        row = len(run.samples) + opening
         sides = np.repeat([order[-1], *order], [opening, *lengths])
         if len(run.take(sides, int(Role.SWITCH_PROBE), run.budget.deadline_ns)) < len(sides):
             break
-        for side in order:
-            starts[side].append(first + sum(lengths[:side]))
+        for side, taken in zip(order, lengths, strict=True):
+            starts[side].append(row)
+            row += taken
         if run.budget.share_spent > _LATEST_START and len(starts[0]) >= _FEWEST_STRETCHES:
             break
     return starts
 
 
 @off_heap
-def _set_lead_in(run: Run, side: int, starts: list[int], length: int) -> bool:
-    """Returns whether longer stretches might show more."""
+def _set_lead_in(run: Run, side: int, starts: list[int], length: int) -> float:
     rows = np.add.outer(starts, np.arange(length))
     times_ns = run.machine.ns_per_call(run.samples, rows)
     tail_ns = median(times_ns[:, length // 2 :].ravel())
     fault_ns = run.samples["minor_faults"][rows] * float(_CHEAPEST_FAULT_NS)
-    disturbed = disturbed_length(np.log(times_ns), fault_ns / (tail_ns * run.paces[side].batch))
+    lead_in = disturbed_length(np.log(times_ns), fault_ns / (tail_ns * run.paces[side].batch))
+    run.sides[side] = replace(run.sides[side], lead_in=lead_in, lead_in_suffices=lead_in < length)
+    return tail_ns
 
-    # A disturbance that outlasts the stretch looks flat, except beside the side on its own.
-    off_pace = math.log(tail_ns / max(run.paces[side].call_ns, 1)) > _FAR_FROM_WARM_UP
-    run.sides[side] = replace(
-        run.sides[side], lead_in=disturbed, lead_in_suffices=disturbed < length
-    )
-    return disturbed == length or off_pace
+
+def _share_longest(run: Run) -> None:
+    """Whoever disturbed one side may disturb any, for as many samples or for as long."""
+    sides = list(zip(run.sides, run.paces, strict=True))
+    most = max(side.lead_in for side, _ in sides)
+    longest_ns = max(side.lead_in * pace.sample_ns for side, pace in sides)
+    for index, (side, pace) in enumerate(sides):
+        shared = min(most, math.floor(2 * longest_ns / pace.sample_ns))
+        run.sides[index] = replace(side, lead_in=max(side.lead_in, shared))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptiming._native import off_heap
-from ptiming.data.samples import SAMPLE, Samples
+from ptiming.data.samples import SAMPLE, Role, Samples
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Side, Trace
 from ptiming.sampling.batching import matched_batches, shortest_sample_ns
@@ -124,6 +124,8 @@ class Run:
                 compiling_calls=side.compiling_calls + int(sample["calls"]),
                 compiling_ns=side.compiling_ns + int(sample["elapsed_ns"]),
             )
+        # So that no compile passes for a stall. A timed sample stays, or its pair would break.
+        taken["role"][slowest[taken["role"][slowest] != int(Role.PAIRED)]] = int(Role.WARM_UP)
         self.budget.refund(int(elapsed[slowest].sum()))
 
 

@@ -30,7 +30,7 @@ def spread(values: Floats) -> float:
 
 
 def dense_centre(values: Floats) -> float:
-    """The centre of the dense core round the median: a Cauchy M-estimate of narrow scale.
+    """The centre of the dense core round the median: a Geman-McClure M-estimate.
 
     Interrupts hit a third of all pairs of short calls. A median gives each of those a full vote,
     for a side chosen by chance; this gives them next to none.
@@ -39,10 +39,10 @@ def dense_centre(values: Floats) -> float:
     centre = median(ranked)
     stride = len(ranked) // _MOST_VALUES_TO_WEIGH + 1
     ranked = ranked[stride // 2 :: stride]
-    scale = 2.5 * np.sort(np.abs(ranked - centre))[len(ranked) // 10]
+    scale = 6 * np.sort(np.abs(ranked - centre))[len(ranked) // 10]
     if scale < 1e-12:  # Ties, as a coarse clock gives.
         return centre
     for _ in range(25):
-        weights = 1 / (1 + ((ranked - centre) / scale) ** 2)
+        weights = 1 / (1 + ((ranked - centre) / scale) ** 2) ** 2
         centre = float((weights * ranked).sum() / weights.sum())
     return centre

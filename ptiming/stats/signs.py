@@ -23,13 +23,6 @@ def anytime_rank(count: int, alpha: float) -> int:
     return bisect.bisect_right(range((count + 1) // 2), math.log(alpha), key=log_chance)
 
 
-def fewest_for_bounds(alpha: float) -> int:
-    count = 1
-    while anytime_rank(count, alpha) == 0:
-        count += 1
-    return count
-
-
 def lopsidedness(values: Floats) -> float:
     """The sum in standard errors, were each sign a coin's. Heavy tails cannot inflate it."""
     norm = math.sqrt(float(np.square(values).sum()))

@@ -76,6 +76,9 @@ class Workload:
         self._keyword_values = tuple(kwargs.values())
         self._setup = setup
         self._make_args = args if callable(args) else None
+        self._args_culprit = "the args function"
+        if not inspect.isroutine(args):  # Perhaps a model, meant as the one argument.
+            self._args_culprit += "; to pass a callable as an argument, write args=(value,)"
         self.fixed_arguments = (
             None if self._make_args else _positional(args, "args") + self._keyword_values
         )
@@ -91,7 +94,7 @@ class Workload:
     def arguments(self) -> Arguments:
         if self.fixed_arguments is not None:
             return self.fixed_arguments
-        made = _call_helper(self._make_args, "the args function")
+        made = _call_helper(self._make_args, self._args_culprit)
         return _positional(made, "what the args function returns") + self._keyword_values
 
     def prepare(self) -> Arguments:

@@ -14,6 +14,11 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def awaits_grad(value: Any) -> bool:
+    """Whether a backward pass would give it a gradient that it now lacks."""
+    return is_tensor(value) and value.requires_grad and value.is_leaf and value.grad is None
+
+
 def dtype_name(tensor: Any) -> str:
     return "float32" if tensor.is_quantized else str(tensor.dtype).removeprefix("torch.")
 

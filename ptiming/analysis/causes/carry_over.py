@@ -10,11 +10,7 @@ from ptiming.data.units import counted, duration, factor
 CODE = "carry-over"
 
 _SMALLEST_EFFECT = 0.02
-_CURED = (
-    "The figures above are the steady ones. In your own harness, make such untimed calls after "
-    "each switch."
-)
-_UNCURED = "It had not settled by then, so the figures above are not quite steady. Raise budget."
+_CURED = "The figures above leave this out. A loop of your own needs the same untimed calls."
 
 
 def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
@@ -26,21 +22,26 @@ def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
             yield Finding(
                 CODE,
                 side=side,
-                message=f"{_both_times(timing)} {_both_speedups(summary)}",
-                remedy=_CURED if cured else _UNCURED,
+                message=_evidence(summary, timing),
+                remedy=_CURED if cured else _uncured(timing),
                 confirmed=True,  # The order of the calls is an intervention.
                 effect=switching.first_effect,
             )
 
 
-def _both_times(timing: Timing) -> str:
+def _uncured(timing: Timing) -> str:
+    return f"The figures for {timing.name} are not quite steady. Raise budget, to let it settle."
+
+
+def _evidence(summary: ComparisonSummary, timing: Timing) -> str:
     switching = timing.switching
     if switching.lead_in_calls == 0:
         change = factor(switching.first_effect)
-        return f"{timing.name} takes {change} as long just after a switch as one sample later."
+        return f"{timing.name} takes {change} as long right after another side as after itself."
+    calls = counted(switching.lead_in_calls, "untimed call")
     return (
-        f"{timing.name} takes {duration(_after_switch(timing))} just after a switch, and "
-        f"{duration(timing.median)} after {counted(switching.lead_in_calls, 'untimed call')}."
+        f"{timing.name} takes {duration(_after_switch(timing))} right after another side, and "
+        f"{duration(timing.median)} after {calls}. {_both_speedups(summary)}"
     )
 
 

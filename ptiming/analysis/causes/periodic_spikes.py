@@ -36,7 +36,7 @@ def in_measurement(summary: MeasurementSummary) -> Iterator[Finding]:
 
 def _explains(summary: ComparisonSummary, timing: Timing, gap: float) -> bool:
     if summary.total_disagrees == "possibly":
-        return timing.stalls.count > 1
+        return timing.stalls.count > 1 and math.log(timing.stalls.effect) > gap / 2
     return summary.total_disagrees == "yes" and (
         summary.withheld or math.log(timing.stalls.effect) > gap / 4
     )

@@ -21,43 +21,47 @@ _TOLERANCES = {
 }
 # Among millions of rounding errors, a few are several times the rest.
 _TAIL_SHARE, _TAIL_REACH = 0.01, 4
+_FEW_ELEMENTS = 16
 _CHUNK = 1 << 16
 _VALUES_FOR_SCALE = 4096
 
 
 def differences(baseline: Snapshot, candidate: Snapshot) -> dict[str, str]:
     """For each path at which they differ, a sentence that says how."""
-    found = {}
+    sizes = {
+        path: _typical_size(leaf.values)
+        for path, leaf in baseline.items()
+        if isinstance(leaf, Numbers) and leaf.values.dtype.kind in "fc"
+    }
+    largest, found = max(sizes.values(), default=0.0), {}
     for path in baseline | candidate:
-        if path not in baseline or path not in candidate:
-            found[path] = f"only the {'baseline' if path in baseline else 'candidate'} has {path}"
-        elif how := leaf_difference(baseline[path], candidate[path], path):
+        left, right, how = baseline.get(path), candidate.get(path), None
+        if left is None or right is None:
+            how = f"only the {'candidate' if left is None else 'baseline'} has {path}"
+        elif isinstance(left, Numbers) and isinstance(right, Numbers):
+            how = _numbers_difference(left, right, path, sizes.get(path, 0.0), largest)
+        elif not (isinstance(left, Opaque) or isinstance(right, Opaque) or _equal(left, right)):
+            how = f"{path} is {_brief(left)} in the baseline and {_brief(right)} in the candidate"
+        if how:
             found[path] = how
     return found
 
 
-def leaf_difference(left: Leaf, right: Leaf, path: str) -> str | None:
-    if isinstance(left, Opaque) or isinstance(right, Opaque):
-        return None
-    if isinstance(left, Numbers) and isinstance(right, Numbers):
-        return _numbers_difference(left, right, path)
-    if isinstance(left, Plain) and isinstance(right, Plain) and _equal(left.value, right.value):
-        return None
-    return f"{path} is {_brief(left)} in the baseline and {_brief(right)} in the candidate"
+@off_heap
+def form(leaf: Leaf | None) -> object:
+    """What random draws usually leave alone: the kind, the shape, and whether all is finite."""
+    if isinstance(leaf, Numbers):
+        return leaf.values.shape, bool(np.isfinite(leaf.values).all())
+    return type(leaf.value) if isinstance(leaf, Plain) else leaf
 
 
-def beyond_chance(left: Leaf | None, right: Leaf | None) -> bool:
-    """Whether only one of them is all finite, which random draws would not explain."""
-    if isinstance(left, Numbers) and isinstance(right, Numbers):
-        return _is_finite(left.values) != _is_finite(right.values)
-    return False
-
-
-def _equal(left: object, right: object) -> bool:
+def _equal(left: Numbers | Plain, right: Numbers | Plain) -> bool:
     try:
-        return left is right or bool(left == right)
-    except Exception:  # An == that gives an array, or fails, shows no difference.
-        return True
+        return (
+            isinstance(left, Plain) and isinstance(right, Plain) and bool(left.value == right.value)
+        )
+    except Exception:  # Each equals itself, so they are of kinds that do not mix.
+        return False
 
 
 def _brief(leaf: Numbers | Plain) -> str:
@@ -67,19 +71,20 @@ def _brief(leaf: Numbers | Plain) -> str:
 
 
 @off_heap
-def _is_finite(values: NDArray[Any]) -> bool:
-    return bool(np.isfinite(values).all())
-
-
-@off_heap
-def _numbers_difference(left: Numbers, right: Numbers, path: str) -> str | None:
+def _numbers_difference(
+    left: Numbers, right: Numbers, path: str, size: float, largest: float
+) -> str | None:
+    """`size` is that of a typical element, here; `largest` in any part of the output."""
     shape = left.values.shape
     if shape != right.values.shape:
         return f"{path} has shape {shape} in the baseline and {right.values.shape} in the candidate"
     relative, absolute = max(_tolerance(left.dtype), _tolerance(right.dtype))
     lefts, rights = left.values.reshape(-1), right.values.reshape(-1)
+    if len(lefts) > _FEW_ELEMENTS and largest > 0:
+        # Many small values are probabilities or gradients, unless beside far larger ones.
+        absolute = min(absolute, relative * largest)
     # An element near zero is the difference of larger terms, and keeps their error.
-    absolute += relative * _typical_size(lefts)
+    absolute += relative * size
 
     wrong, worst, worst_overshoot = 0, 0, 0.0
     for start in range(0, len(lefts), _CHUNK):
@@ -93,13 +98,13 @@ def _numbers_difference(left: Numbers, right: Numbers, path: str) -> str | None:
 
     place = f"[{', '.join(map(str, np.unravel_index(worst, shape)))}]" if shape else ""
     error = abs(lefts[worst].item() - rights[worst].item())
-    size = f", an error of {error:.3g}" if np.isfinite(float(error)) else ""
+    amount = f", an error of {error:.3g}" if np.isfinite(float(error)) else ""
     extent = f"; {wrong:,} of {len(lefts):,} elements differ" if shape else ""
     limit = f" (relative tolerance {relative:g})" if relative else ""
     digits = ".7g" if relative else ""
     return (
         f"{path}{place} is {lefts[worst].item():{digits}} in the baseline and "
-        f"{rights[worst].item():{digits}} in the candidate{size}{extent}{limit}"
+        f"{rights[worst].item():{digits}} in the candidate{amount}{extent}{limit}"
     )
 
 
@@ -112,9 +117,10 @@ def _widen(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
 
 
+@off_heap
 def _typical_size(values: NDArray[Any]) -> float:
     """The median size, unless something huge, such as a mask's -1e9, fills most places."""
-    sizes = np.abs(_widen(values[:: len(values) // _VALUES_FOR_SCALE | 1]))
+    sizes = np.abs(_widen(values.reshape(-1)[:: values.size // _VALUES_FOR_SCALE | 1]))
     sizes = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])
     if len(sizes) == 0:
         return 0.0

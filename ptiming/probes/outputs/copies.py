@@ -11,7 +11,7 @@ import numpy as np
 from ptiming._native import off_heap
 from ptiming.probes.outputs.nesting import TooLargeError, walk
 from ptiming.probes.outputs.snapshot import MOST_ELEMENTS, Numbers, copy_leaf, element_count
-from ptiming.torch_adapter.tensors import is_tensor, overwrite
+from ptiming.torch_adapter.tensors import awaits_grad, is_tensor, overwrite
 
 _T = TypeVar("_T")
 
@@ -28,6 +28,7 @@ def remember(inputs: object) -> Callable[[], None]:
     if sum(map(element_count, parts)) > MOST_ELEMENTS:
         return lambda: None
     restorers = [restorer for part in parts if (restorer := _restorer(part))]
+    restorers += [partial(setattr, part, "grad", None) for part in parts if awaits_grad(part)]
 
     def restore() -> None:
         for restorer in restorers:
@@ -36,6 +37,15 @@ def remember(inputs: object) -> Callable[[], None]:
                 restorer()
 
     return restore
+
+
+def common_parts(left: object, right: object) -> list[object]:
+    """The very objects that are in both."""
+    try:
+        in_right = {id(part): part for _, part, _ in walk(right, "")}
+        return [part for _, part, _ in walk(left, "") if id(part) in in_right]
+    except TooLargeError:
+        return []
 
 
 def duplicate(value: _T, shared: Iterable[object] = ()) -> _T:
@@ -51,7 +61,7 @@ def duplicate(value: _T, shared: Iterable[object] = ()) -> _T:
 def _restorer(part: Any) -> Callable[[], None] | None:
     if isinstance(part, list | bytearray):
         return partial(part.__setitem__, slice(None), part[:])
-    if type(part) in (dict, set):
+    if isinstance(part, dict | set):
         return partial(_refill, part, part.copy())
     if is_tensor(part) or isinstance(part, np.ndarray):
         saved = copy_leaf(part)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from ptiming.data.trace import OutputCheck
-from ptiming.probes.outputs.closeness import beyond_chance, differences
+from ptiming.probes.outputs.closeness import differences, form
 from ptiming.probes.outputs.copies import duplicate
 from ptiming.probes.outputs.nesting import TooLargeError
-from ptiming.probes.outputs.snapshot import Opaque, Snapshot, take_snapshot
+from ptiming.probes.outputs.snapshot import Opaque, Snapshot, split_like, take_snapshot
 
 _Kept = TypeVar("_Kept")
 # Calls a side again on the same inputs, a few times at most, until told that an output will do.
@@ -53,16 +53,21 @@ class ToleranceJudge:
         if isinstance(candidate, OutputCheck):
             return candidate
 
-        found = differences(baseline, candidate)
-        doubtful = {p for p in found if not beyond_chance(baseline.get(p), candidate.get(p))}
-        varying = _varying(doubtful, baseline, baseline_again)
-        varying |= _varying(doubtful - varying, candidate, candidate_again)
-        if wrong := [how for path, how in found.items() if path not in varying]:
+        baseline, candidate = split_like(baseline, candidate), split_like(candidate, baseline)
+        wrong = differences(baseline, candidate)
+        in_form = {path for path in wrong if form(baseline.get(path)) != form(candidate.get(path))}
+        excuse = ""
+        sides = ("baseline", baseline, baseline_again), ("candidate", candidate, candidate_again)
+        for name, first, repeat in sides:
+            varying = _varying(set(wrong), in_form, first, repeat)
+            for path in [path for path in wrong if path in varying]:
+                excuse = excuse or f"the {name}'s {path} changes from call to call"
+                del wrong[path]
+        if wrong:
             others = f". {len(wrong):,} parts differ in all" if len(wrong) > 1 else ""
-            return OutputCheck("differ", wrong[0] + others)
-        if varying:
-            path = next(path for path in found if path in varying)
-            return OutputCheck("not comparable", f"{path} changes from call to call")
+            return OutputCheck("differ", next(iter(wrong.values())) + others)
+        if excuse:
+            return OutputCheck("not comparable", excuse)
         for path, leaf in (*baseline.items(), *candidate.items()):
             if isinstance(leaf, Opaque):
                 return OutputCheck("not comparable", f"{path} is of type {leaf.type_name}")
@@ -93,14 +98,20 @@ class FunctionJudge:
 
 
 def _varying(
-    paths: set[str], first: Snapshot, repeat: Repeater[Snapshot | OutputCheck]
+    paths: set[str], in_form: set[str], first: Snapshot, repeat: Repeater[Snapshot | OutputCheck]
 ) -> set[str]:
-    """Those of `paths` at which a side differs from itself: it is random, or has state."""
+    """Those of `paths` at which a side differs from itself: it is random, or has state.
+
+    Where the sides differ in form, changing values are no excuse.
+    """
     varying: set[str] = set()
 
     def all_vary(later: Snapshot | OutputCheck) -> bool:
         if not isinstance(later, OutputCheck):
-            varying.update(paths & differences(first, later).keys())
+            later = split_like(later, first)
+            for path in paths & differences(first, later).keys():
+                if path not in in_form or form(first.get(path)) != form(later.get(path)):
+                    varying.add(path)
         return varying == paths
 
     if paths:

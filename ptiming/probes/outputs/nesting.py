@@ -6,6 +6,8 @@ from enum import Enum
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from ptiming.torch_adapter.tensors import is_tensor
 
 MOST_PARTS = 200_000
@@ -53,12 +55,21 @@ def _children(value: Any) -> Iterable[tuple[str, object]]:
     if is_tensor(value):
         return _indexed(value.unbind()) if value.is_nested else ()
     if isinstance(value, Mapping):
-        return ((f"[{key!r}]", item) for key, item in value.items())
+        return ((f"[{_plain(key)!r}]", item) for key, item in value.items())
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        masked: Any = value
+        return (".data", masked.filled(0)), (".mask", masked.mask | np.zeros(value.shape, bool))
+    if isinstance(value, np.ndarray) and value.dtype == object and value.ndim > 0:
+        return _indexed(value)
     if isinstance(value, str | bytes | bytearray | memoryview | range) or is_number_list(value):
         return ()
     if isinstance(value, Sequence):
         return _indexed(value)
     return ((f".{name}", getattr(value, name, None)) for name in _attribute_names(value))
+
+
+def _plain(key: object) -> object:
+    return key.item() if isinstance(key, np.generic) else key
 
 
 def _indexed(items: Iterable[object]) -> Iterable[tuple[str, object]]:

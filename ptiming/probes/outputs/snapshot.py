@@ -1,6 +1,6 @@
 """A copy of an output, which the next call cannot overwrite and malloc never sees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeAlias
@@ -71,9 +71,26 @@ def _copy_leaf(value: Any) -> Leaf:
         return Plain(value.tobytes())
     if isinstance(value, Mapping | Sequence) and not isinstance(value, str | bytes | range):
         return Plain(())  # Empty, or it would have been walked.
-    if value is None or defines_equality(value) or isinstance(value, Enum | type):
+    comparable = value is None or defines_equality(value) or isinstance(value, Enum | type)
+    # An unknown kind of array answers == with another array, perhaps a huge one.
+    if comparable and not hasattr(value, "shape") and isinstance(value == value, bool):
         return Plain(value)
     return Opaque(type(value).__name__)
+
+
+def split_like(snapshot: Snapshot, other: Snapshot) -> Snapshot:
+    """With arrays split into rows wherever `other` has a list, so that their paths meet."""
+    lists = {path[:index] for path in other for index, char in enumerate(path) if char == "["}
+
+    def parts(path: str, leaf: Leaf) -> Iterator[tuple[str, Leaf]]:
+        rows = len(leaf.values) if isinstance(leaf, Numbers) and leaf.values.ndim else 0
+        if isinstance(leaf, Numbers) and path in lists and 0 < rows <= len(other):
+            for index in range(rows):
+                yield from parts(f"{path}[{index}]", Numbers(leaf.values[index, ...], leaf.dtype))
+        else:
+            yield path, leaf
+
+    return dict(part for path, leaf in snapshot.items() for part in parts(path, leaf))
 
 
 def _from_array(array: NDArray[Any], float_dtype: str | None = None) -> Leaf:
