@@ -41,12 +41,16 @@ def heavy_tails(share=0.2):
     return noise
 
 
-def preemption(every=0.01, stall=0.004):
+def preemption(every=0.01, stall=0.004, spinning=False):
+    """`spinning`: a worker is preempted, and the calling thread spins while it waits."""
+
     def noise(machine, ns):
         stalls, left = 0, ns * 1e-9
         while (left := left - machine.random.expovariate(1 / every)) > 0:
             stalls += 1
-        machine.count(involuntary_switches=stalls, thread_cpu_ns=-stalls * stall * 1e9)
+        machine.count(involuntary_switches=stalls)
+        if not spinning:
+            machine.count(thread_cpu_ns=-stalls * stall * 1e9)
         return ns + stalls * stall * 1e9
 
     return noise
@@ -67,11 +71,21 @@ def first_in_pair_pays(cost=0.015):
 class SimulatedMachine:
     """Each noise is a function of the machine and a call's nanoseconds, and returns new ones."""
 
-    def __init__(self, *noises, seed=0, resolution_ns=1, counters=COUNTER_COLUMNS, device="cpu"):
+    def __init__(
+        self, *noises, seed=0, resolution_ns=1, floor_ns=0.0, counters=COUNTER_COLUMNS, device="cpu"
+    ):
         self.noises = noises
         self.random = random.Random(seed)
         self.description = Machine(
-            device, None, "simulated", resolution_ns, 0.0, tuple(counters), "simulated", "3", None
+            device,
+            None,
+            "simulated",
+            resolution_ns,
+            floor_ns,
+            tuple(counters),
+            "simulated",
+            "3",
+            None,
         )
         self.ns = 0.0
         self.opens_pair = False
@@ -160,6 +174,7 @@ class _Timer:
             machine.opens_pair = role == Role.PAIRED and self._timed % len(workload.subjects) == 0
             self._timed += role == Role.PAIRED
             start_ns = self.now_ns()
+            machine.ns += machine.description.floor_ns
             for _ in range(calls):
                 call()
             sample = samples[row]

@@ -214,6 +214,16 @@ def test_the_schedulers_stalls_are_not_the_codes(seconds):
         assert codes(result) == []
 
 
+@pytest.mark.parametrize(("spinning", "stall"), [(True, 0.008), (False, 0.05)])
+def test_one_long_preemption_withholds_nothing(spinning, stall):
+    noise = preemption(every=0.02, stall=stall, spinning=spinning)
+    for seed in range(20):
+        with SimulatedMachine(jitter(), noise, seed=seed).installed() as machine:
+            sides = machine.taking(1.1e-4), machine.taking(1e-4)
+            result = ptiming.compare(*sides, budget=6 * stall, seed=seed)
+        assert "in total" not in str(result)
+
+
 def test_findings_need_no_counters():
     with SimulatedMachine(jitter(), counters=()).installed() as machine:
         result = ptiming.compare(machine.taking(2e-4), stalling(machine, 1e-4), budget=1)

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ptiming
+from ptiming.analysis.summarise import summarise_measurement
 from ptiming.data.samples import Role
 from ptiming.sampling.budget import Budget
 from ptiming.sampling.order import mirrored_blocks, with_lead_ins
@@ -76,6 +77,17 @@ def test_precision_zero_spends_the_budget_and_no_more(machine, seconds):
     call, budget = machine.taking(seconds), min(2, seconds * 1e5)
     ptiming.compare(call, call, budget=budget, precision=0)
     assert budget <= machine.seconds <= 1.01 * budget + 3.1 * seconds
+
+
+def test_a_long_analysis_fits_into_the_budget(exact, monkeypatch):
+    def slow_analysis(trace):
+        exact.work(1e-5 * len(trace.samples))
+        return summarise_measurement(trace)
+
+    for user in ("sampling.pairs", "results.loading"):
+        monkeypatch.setattr(f"ptiming.{user}.summarise_measurement", slow_analysis)
+    ptiming.measure(exact.taking(5e-5), budget=3, precision=0)
+    assert exact.seconds == pytest.approx(3, abs=0.05)
 
 
 def test_a_run_stops_once_it_is_precise_and_has_had_a_thousand_calls(machine):

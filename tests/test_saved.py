@@ -105,6 +105,11 @@ def test_a_foreign_file_is_called_foreign(load, content):
         load(content)
 
 
+def test_a_slip_in_editing_is_not_called_truncation(text, load):
+    with pytest.raises(ValueError, match=r"damaged.*line \d+"):
+        load(text.replace("]}}", "]},}"))
+
+
 def test_a_newer_file_asks_for_an_upgrade(load):
     with pytest.raises(ValueError, match=r"newer ptiming, in format version 2.*upgrade"):
         load('{"format": "ptiming", "version": 2}')

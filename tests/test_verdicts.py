@@ -123,15 +123,22 @@ def test_many_candidates_share_one_run(machine):
     assert np.array_equal(results["half"].baseline.times, results["double"].baseline.times)
 
 
-def test_many_candidates_share_the_risk_of_a_false_verdict():
-    changed = 0
-    for seed in range(20):
-        with SimulatedMachine(jitter(0.05), seed=seed).installed() as machine:
-            call = machine.taking(1e-3)
-            candidates = dict.fromkeys("abcdefghijkl", call)
-            results = ptiming.compare_many(call, candidates, margin=0, budget=0.5, seed=seed)
-        changed += any(result.verdict != "undecided" for result in results.values())
-    assert changed <= 1
+def test_many_candidates_share_the_risk_of_a_false_verdict(exact):
+    def has_bounds(count):
+        call = exact.taking(1)
+        candidates = dict.fromkeys(map(str, range(count)), call)
+        result = ptiming.compare_many(call, candidates, budget=12 * (count + 1), precision=0)["0"]
+        assert 9 <= len(result.baseline.times) <= 11
+        return result.interval[0] > 0
+
+    assert has_bounds(2)
+    assert not has_bounds(10)
+
+
+def test_the_clocks_own_cost_is_left_out():
+    with SimulatedMachine(floor_ns=30.0).installed() as machine:
+        result = ptiming.measure(machine.taking(5e-8), setup=int, budget=0.01)
+    assert result.median == pytest.approx(5e-8, rel=0.03)
 
 
 def test_measure_gives_seconds_per_call(machine):

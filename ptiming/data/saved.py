@@ -112,13 +112,19 @@ def _parse(path: Path) -> dict[str, Any]:
             raise ValueError(f"{path} is empty: it was truncated, or never written") from None
         if not (_OPENING.startswith(opening) or re.search(r'"format"\s*:\s*"ptiming"', opening)):
             raise foreign from None
-        ending = content[-64:].decode(encoding, "ignore")
-        if not re.search(r"\]\s*}\s*}\s*$", ending):
+        if _ran_out(error):
             raise ValueError(f"{path} is truncated: it ends after {len(content):,} bytes") from None
         raise ValueError(f"{path} is a damaged ptiming result: {error}") from None
     if document.get("format") != "ptiming":
         raise foreign
     return dict(document)
+
+
+def _ran_out(error: Exception) -> bool:
+    """Whether the parser met the end of the text, and not a mistake inside it."""
+    if isinstance(error, json.JSONDecodeError):
+        return error.msg.startswith("Unterminated") or "}" not in error.doc[error.pos :]
+    return isinstance(error, UnicodeDecodeError) and error.end >= len(error.object)
 
 
 def _read_trace(document: Mapping[str, Any]) -> Trace:
