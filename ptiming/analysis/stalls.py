@@ -12,7 +12,7 @@ from ptiming.data.trace import Trace
 from ptiming.stats.centres import column_medians, median
 
 _SPIKE_EXCESS = 0.5  # Of the usual time.
-_UNTIMED_SPIKE_EXCESS = 3
+_UNTIMED_SPIKE_EXCESS = 3  # More, since their usual time is less sure.
 _ENOUGH_STRETCHES = 101
 _NOTABLE_SHARE = 0.05
 _LONGEST_TIME_SLICE_NS = 10e6

@@ -12,6 +12,7 @@ _CLEAR_LOPSIDEDNESS = 3.5
 # Timer interrupts alone part a mean from a median by about this much.
 _SMALLEST_GAP = 0.03
 _GLARING_GAP = math.log(1.25)
+# How many times the other side's cost of stalls makes a side stand alone.
 _ONE_SIDED, _ONE_SIDED_IF_CONTRARY = 10, 3
 
 

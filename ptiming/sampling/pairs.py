@@ -28,36 +28,58 @@ def take_pairs(run: Run) -> None:
 
 def _take_until_enough(run: Run, coin: random.Random, corrections: Corrections) -> bool:
     """Returns False if the plan has been corrected, and the pairs must start afresh."""
-    budget, first_row = run.budget, len(run.samples)
-    began_ns = next_look_ns = budget.spent_ns
-    calls, analysis_ns_per_row = np.zeros(len(run.sides), np.int64), 0.0
+    budget, first_row, lookout = run.budget, len(run.samples), _Lookout(run)
+    calls = np.zeros(len(run.sides), np.int64)
     while True:
         run.announce("sampling")
-        so_far_ns = budget.spent_ns - began_ns
-        round_ns = min(max(so_far_ns / 4, _SHORTEST_ROUND_NS), _LONGEST_ROUND_NS)
+        round_ns = min(max(lookout.sampled_ns / 4, _SHORTEST_ROUND_NS), _LONGEST_ROUND_NS)
         calls += _take_round(run, coin, round_ns, is_first=len(run.samples) == first_row)
-
-        analysis_ns = analysis_ns_per_row * len(run.samples)
-        budget.reserve(analysis_ns)
+        budget.reserve(lookout.analysis_ns)
         if budget.left_ns <= 0 or len(run.samples) >= MAX_SAMPLES:
             return True
-        if budget.spent_ns < next_look_ns or budget.left_ns < 2 * analysis_ns:
-            continue
-
-        look_began_ns = budget.spent_ns
-        if corrections.apply():
-            return False
-        may_stop = run.settings.precision > 0 and rare_events_had_a_chance(
-            int(calls.min()), budget.share_spent, (look_began_ns - began_ns) / budget.total_ns
-        )
-        if may_stop or len(run.samples) >= _ROWS_TO_TIME_ANALYSIS:
-            analysis_began_ns = budget.spent_ns
-            if _is_enough(run) and may_stop:
+        if lookout.is_due():
+            began_ns = budget.spent_ns
+            if corrections.apply():
+                return False
+            if lookout.sees_enough(fewest_calls=int(calls.min())):
                 return True
-            if len(run.samples) >= _ROWS_TO_TIME_ANALYSIS:
-                analysis_ns_per_row = (budget.spent_ns - analysis_began_ns) / len(run.samples)
-        wait_ns = max(_SAMPLING_PER_LOOK * (budget.spent_ns - look_began_ns), so_far_ns // 8)
-        next_look_ns = budget.spent_ns + wait_ns
+            lookout.rest(look_ns=budget.spent_ns - began_ns)
+
+
+class _Lookout:
+    """Looks at the samples now and then, and learns what the final analysis will take."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._began_ns = self._due_ns = run.budget.spent_ns
+        self._analysis_ns_per_row = 0.0
+
+    @property
+    def sampled_ns(self) -> int:
+        return self._run.budget.spent_ns - self._began_ns
+
+    @property
+    def analysis_ns(self) -> float:
+        return self._analysis_ns_per_row * len(self._run.samples)
+
+    def is_due(self) -> bool:
+        budget = self._run.budget
+        return budget.spent_ns >= self._due_ns and budget.left_ns >= 2 * self.analysis_ns
+
+    def sees_enough(self, fewest_calls: int) -> bool:
+        run, budget = self._run, self._run.budget
+        may_stop = run.settings.precision > 0 and rare_events_had_a_chance(
+            fewest_calls, budget.share_spent, self.sampled_ns / budget.total_ns
+        )
+        if len(run.samples) < _ROWS_TO_TIME_ANALYSIS:
+            return may_stop and _is_enough(run)
+        began_ns, enough = budget.spent_ns, _is_enough(run)
+        self._analysis_ns_per_row = (budget.spent_ns - began_ns) / len(run.samples)
+        return may_stop and enough
+
+    def rest(self, look_ns: int) -> None:
+        rest_ns = max(_SAMPLING_PER_LOOK * look_ns, self.sampled_ns // 8)
+        self._due_ns = self._run.budget.spent_ns + rest_ns
 
 
 def _take_round(run: Run, coin: random.Random, round_ns: float, is_first: bool) -> Integers:
