@@ -216,6 +216,11 @@ def test_a_burst_over_one_sides_warm_up_does_not_set_the_batches(machine):
     assert set(timed(result)["calls"]) == {1}
 
 
+def test_stalls_over_one_sides_warm_up_do_not_cost_the_run(machine):
+    unlucky = machine.scripted(lambda n: 6e-2 if n == 2 else 2e-4)
+    assert len(ptiming.compare(unlucky, machine.taking(2e-4), budget=0.3).baseline.times) > 200
+
+
 def test_an_accelerators_calls_are_timed_singly():
     with SimulatedMachine(jitter(), device="cuda").installed() as machine:
         assert set(timed(ptiming.measure(machine.taking(1e-6), budget=0.01))["calls"]) == {1}

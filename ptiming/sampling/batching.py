@@ -19,17 +19,22 @@ def shortest_sample_ns(resolution_ns: float, budget_ns: int) -> float:
     return max(_SAMPLE_NS, resolvable_ns, 1.25 * budget_ns / MAX_SAMPLES)
 
 
+def longest_matched_ns(first_calls_ns: Sequence[int], budget_ns: int) -> float:
+    """A warm-up that met only stalls makes a side look far slower than even its first call."""
+    return min(_LONGEST_MATCHED_NS, budget_ns / _FEWEST_SAMPLES, 2 * max(first_calls_ns))
+
+
 def batch_for(call_ns: float, sample_ns: float) -> int:
     """Rounded, not raised: a call of nearly the length is worth timing singly."""
     return min(max(1, round(sample_ns / max(call_ns, 1))), _LARGEST_BATCH)
 
 
-def matched_batches(calls_ns: Sequence[float], sample_ns: float) -> list[int]:
+def matched_batches(calls_ns: Sequence[float], sample_ns: float, longest_ns: float) -> list[int]:
     """Like sides get the same count; far quicker ones get the same duration.
 
     Either way, fixed costs and stalls fall on all sides alike.
     """
     slowest = max(calls_ns)
     shared = batch_for(min(ns for ns in calls_ns if ns * _SIMILAR >= slowest), sample_ns)
-    matched_ns = max(sample_ns, min(shared * slowest, _LONGEST_MATCHED_NS))
+    matched_ns = max(sample_ns, min(shared * slowest, longest_ns))
     return [shared if ns * _SIMILAR >= slowest else batch_for(ns, matched_ns) for ns in calls_ns]

@@ -81,6 +81,9 @@ def _take_stretches(
     starts: list[list[int]] = [[] for _ in order]
     # The last side opens each cycle: it takes the chill of our own work, which is no carry-over.
     opening = min(_LONGEST_OPENING, length // 4) if run.paces[order[-1]].feels_our_work else 0
+    # Stalls must not make the probe take the pairs' time.
+    planned_ns = count * (length + 1) * sum(pace.sample_ns for pace in run.paces)
+    latest_ns = run.budget.spent_ns + 1.25 * planned_ns
     for _ in range(count):
         run.announce("measuring the cost of a switch")
         # Uneven lengths keep a periodic stall from always landing on the same place.
@@ -92,7 +95,7 @@ def _take_stretches(
         for side, taken in zip(order, lengths, strict=True):
             starts[side].append(row)
             row += taken
-        if run.budget.share_spent > _LATEST_START and len(starts[0]) >= _FEWEST_STRETCHES:
+        if run.budget.spent_ns > latest_ns and len(starts[0]) >= _FEWEST_STRETCHES:
             break
     return starts
 

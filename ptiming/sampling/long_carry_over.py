@@ -14,6 +14,7 @@ _SUSPICIOUS, _GLARING = 1.15, 1.4
 _SUSPICIOUS_SHARE, _GLARING_SHARE = 0.1, 0.3
 _LATEST_SHARE = 0.6
 _CHUNK = 4
+_MOST_REPEATS = 2
 _LONGEST = 4096
 
 
@@ -48,7 +49,17 @@ def _outlast(run: Run, side: int, alone_ns: float, slowdown: float, share: float
             return
         length, now = length + len(chunk), median(chunk)
 
-    # Perhaps the machine got quicker. If it was the switch, the next one undoes it.
-    again = slowdowns(others * _CHUNK, _CHUNK, run.budget.deadline_ns) if length > _CHUNK else None
-    if again is not None and again.min() > math.sqrt(slowdown) * now:
+    def is_slow_after_a_switch() -> bool:
+        chunk = slowdowns(others * _CHUNK, _CHUNK, run.budget.deadline_ns)
+        return chunk is not None and bool(chunk.min() > math.sqrt(slowdown) * now)
+
+    def recovers() -> bool:
+        stretch = slowdowns([], length, run.budget.deadline_ns)
+        return stretch is not None and median(stretch[-_CHUNK:]) < math.sqrt(slowdown)
+
+    # Perhaps the machine got quicker. If it was the switch, each further one does the same.
+    cycle_share = length * run.paces[side].sample_ns / run.budget.total_ns
+    repeats = min(_MOST_REPEATS, int(_SUSPICIOUS_SHARE / cycle_share))
+    confirmed = length > _CHUNK and is_slow_after_a_switch()
+    if confirmed and all(recovers() and is_slow_after_a_switch() for _ in range(repeats)):
         run.sides[side] = replace(run.sides[side], lead_in=max(length, run.sides[side].lead_in))

@@ -11,7 +11,7 @@ from ptiming._native import off_heap
 from ptiming.data.samples import SAMPLE, Role, Samples
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Side, Trace
-from ptiming.sampling.batching import matched_batches, shortest_sample_ns
+from ptiming.sampling.batching import longest_matched_ns, matched_batches, shortest_sample_ns
 from ptiming.sampling.budget import Budget
 from ptiming.timers.protocol import Timer
 from ptiming.torch_adapter.compiler import compile_count
@@ -72,7 +72,9 @@ class Run:
     def fitting_batches(self) -> list[int]:
         if self.singly:
             return [1] * len(self.sides)
-        return matched_batches([pace.call_ns for pace in self.paces], self.shortest_sample_ns)
+        longest_ns = longest_matched_ns([s.first_call_ns for s in self.sides], self.budget.total_ns)
+        calls_ns = [pace.call_ns for pace in self.paces]
+        return matched_batches(calls_ns, self.shortest_sample_ns, longest_ns)
 
     def announce(self, stage: str) -> None:
         self._observer(stage, self.budget.share_spent)
