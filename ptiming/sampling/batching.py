@@ -19,9 +19,8 @@ def shortest_sample_ns(resolution_ns: float, budget_ns: int) -> float:
     return max(_SAMPLE_NS, resolvable_ns, 1.25 * budget_ns / MAX_SAMPLES)
 
 
-def longest_matched_ns(first_calls_ns: Sequence[int], budget_ns: int) -> float:
-    """A warm-up that met only stalls makes a side look far slower than even its first call."""
-    return min(_LONGEST_MATCHED_NS, budget_ns / _FEWEST_SAMPLES, 2 * max(first_calls_ns))
+def longest_matched_ns(budget_ns: int) -> float:
+    return min(_LONGEST_MATCHED_NS, budget_ns / _FEWEST_SAMPLES)
 
 
 def batch_for(call_ns: float, sample_ns: float) -> int:

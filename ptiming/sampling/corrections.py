@@ -56,7 +56,7 @@ class Corrections:
         return bool(max(falls) > _GLARING_FALL and (len(falls) == 1 or min(falls) < 1))
 
     def _rebatch(self) -> bool:
-        """A burst during one side's warm-up makes it look slow beside the others."""
+        """By paces measured side by side, which no burst can set apart."""
         run = self._run
         latest = run.samples[-_ROWS_FOR_A_PACE:]
         timed = [rows_of(latest, side, Role.PAIRED) for side in range(len(run.sides))]
@@ -65,7 +65,7 @@ class Corrections:
         for pace, rows in zip(run.paces, timed, strict=True):
             pace.call_ns = median(run.machine.ns_per_call(latest, rows))
 
-        batches = run.fitting_batches()
+        batches = run.fitting_batches(match_durations=True)
         error = max(max(p.batch / b, b / p.batch) for p, b in zip(run.paces, batches, strict=True))
         # Only once: with rare stalls, the pace itself depends on the batch.
         if error <= _TOLERABLE_BATCH_ERROR or self._rebatched:

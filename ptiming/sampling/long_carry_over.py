@@ -14,7 +14,7 @@ _SUSPICIOUS, _GLARING = 1.15, 1.4
 _SUSPICIOUS_SHARE, _GLARING_SHARE = 0.1, 0.3
 _LATEST_SHARE = 0.6
 _CHUNK = 4
-_MOST_REPEATS = 2
+_CHEAP_SHARE = 0.05
 _LONGEST = 4096
 
 
@@ -58,8 +58,10 @@ def _outlast(run: Run, side: int, alone_ns: float, slowdown: float, share: float
         return stretch is not None and median(stretch[-_CHUNK:]) < math.sqrt(slowdown)
 
     # Perhaps the machine got quicker. If it was the switch, each further one does the same.
-    cycle_share = length * run.paces[side].sample_ns / run.budget.total_ns
-    repeats = min(_MOST_REPEATS, int(_SUSPICIOUS_SHARE / cycle_share))
-    confirmed = length > _CHUNK and is_slow_after_a_switch()
-    if confirmed and all(recovers() and is_slow_after_a_switch() for _ in range(repeats)):
-        run.sides[side] = replace(run.sides[side], lead_in=max(length, run.sides[side].lead_in))
+    if length > _CHUNK and is_slow_after_a_switch():
+        lead_in = max(length, run.sides[side].lead_in)
+        cycle_ns = length * run.paces[side].sample_ns
+        run.budget.fit(run.turn_ns + cycle_ns)
+        repeats = 2 if cycle_ns < _CHEAP_SHARE * run.budget.total_ns else 1
+        if all(recovers() and is_slow_after_a_switch() for _ in range(repeats)):
+            run.sides[side] = replace(run.sides[side], lead_in=lead_in)

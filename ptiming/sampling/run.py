@@ -69,10 +69,10 @@ class Run:
     def shortest_sample_ns(self) -> float:
         return shortest_sample_ns(self.machine.resolution_ns, self.budget.total_ns)
 
-    def fitting_batches(self) -> list[int]:
+    def fitting_batches(self, match_durations: bool) -> list[int]:
         if self.singly:
             return [1] * len(self.sides)
-        longest_ns = longest_matched_ns([s.first_call_ns for s in self.sides], self.budget.total_ns)
+        longest_ns = longest_matched_ns(self.budget.total_ns) if match_durations else 0
         calls_ns = [pace.call_ns for pace in self.paces]
         return matched_batches(calls_ns, self.shortest_sample_ns, longest_ns)
 

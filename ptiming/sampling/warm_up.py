@@ -32,7 +32,8 @@ class _Level:
 def warm_up(run: Run) -> None:
     for side in range(len(run.sides)):
         _warm_side(run, side)
-    for pace, batch in zip(run.paces, run.fitting_batches(), strict=True):
+    # A burst over one side's warm-up makes it look slow. Only pairs can compare durations.
+    for pace, batch in zip(run.paces, run.fitting_batches(match_durations=False), strict=True):
         pace.batch = batch
 
 
