@@ -62,7 +62,7 @@ def _break_even(
     baseline_side: Side, baseline: Timing, candidate_side: Side, candidate: Timing
 ) -> int | None:
     saving = baseline.mean - candidate.mean
-    if candidate_side.compiling_calls == 0 or saving <= 0:
+    if not candidate.compiled or saving <= 0:
         return None
     extra = _compile_cost(candidate_side, candidate) - _compile_cost(baseline_side, baseline)
     return max(0, math.ceil(extra / saving))

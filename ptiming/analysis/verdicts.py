@@ -31,11 +31,11 @@ def budget_needed(summary: ComparisonSummary, thresholds: tuple[float, ...]) -> 
     """The seconds in which the interval should shrink clear of all the `thresholds`."""
     estimate, conditions = summary.estimate, summary.conditions
     used = max(conditions.spent, conditions.budget)
-    low, high = estimate.interval
-    if low == 0 or high == math.inf:
+    if not estimate.is_bounded:
         pair = sum(t.median * (t.batch + t.switching.lead_in_calls) for t in summary.sides.values())
         return _round_up(max(2 * used, _PAIRS_FOR_A_FIRST_INTERVAL * pair))
 
+    low, high = estimate.interval
     reach = max(math.log(high / estimate.value), math.log(estimate.value / low))
     room = min(abs(math.log(estimate.value / threshold)) for threshold in thresholds)
     # The truth may be nearer than the estimate; one on a threshold would ask for all time.

@@ -1,5 +1,6 @@
 """What the analysis makes of a Trace. Times are in seconds per call."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -27,10 +28,10 @@ class Stalls:
 class Switching:
     """What a switch from another side does. Each effect is 1 unless it is beyond noise."""
 
-    lead_in_calls: int = 0
-    first_effect: float = 1.0  # On the first sample after it.
-    left_effect: float = 1.0  # On the timed samples, in spite of the lead-in.
-    settled: bool = True
+    lead_in_calls: int
+    first_effect: float  # On the first sample after it.
+    left_effect: float  # On the timed samples, in spite of the lead-in.
+    settled: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,10 @@ class Estimate:
     clock_error: float  # The most that the clock's steps can have moved the log of the value.
     # Whether the clock's steps make most of the width, so that more samples would not help.
     clock_limited: bool
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.interval[0] > 0 and self.interval[1] < math.inf
 
 
 @dataclass(frozen=True)

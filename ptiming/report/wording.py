@@ -11,7 +11,7 @@ from ptiming.data.units import counted, duration, duration_range, factor, factor
 
 def answer(summary: ComparisonSummary) -> str:
     name, estimate = summary.candidate.name, summary.estimate
-    if not is_bounded(estimate):
+    if not estimate.is_bounded:
         few = counted(len(summary.candidate.times), "pair")
         why = (
             "the calls are too short for the clock"
@@ -35,7 +35,7 @@ def answer(summary: ComparisonSummary) -> str:
 def answer_interval(summary: ComparisonSummary) -> str:
     """In the direction of the answer: "1.3x slower" comes with 1.2x to 1.4x."""
     estimate = summary.estimate
-    if not is_bounded(estimate):
+    if not estimate.is_bounded:
         return ""
     low, high = estimate.interval
     if estimate.value < 1 and (summary.verdict != "equivalent" or summary.total_disagrees != "no"):
@@ -69,7 +69,7 @@ def advice(summary: ComparisonSummary) -> str:
 
 def budget_advice(summary: ComparisonSummary, thresholds: tuple[float, ...]) -> str:
     seconds = budget_needed(summary, thresholds)
-    if is_bounded(summary.estimate) and not summary.withheld:
+    if summary.estimate.is_bounded and not summary.withheld:
         nearest = min(thresholds, key=lambda edge: abs(math.log(edge / summary.estimate.value)))
         unless = f", unless the speedup is very near {factor(nearest)}"
     else:
@@ -111,18 +111,14 @@ def measurement_answer(summary: MeasurementSummary) -> tuple[str, str]:
     sentence = f"{timing.name} takes {duration(timing.median)}"
     if estimate is None:
         return sentence, ""
-    if not is_bounded(estimate):
+    if not estimate.is_bounded:
         why = "the clock is too coarse" if estimate.clock_limited else "too few samples"
         return sentence, f"({why} for an interval)"
     return sentence, _interval(summary.conditions, duration_range(*estimate.interval))
 
 
-def is_bounded(estimate: Estimate) -> bool:
-    return estimate.interval[0] > 0 and estimate.interval[1] < math.inf
-
-
 def speedup_figures(estimate: Estimate) -> tuple[str, str]:
-    if not is_bounded(estimate):
+    if not estimate.is_bounded:
         return factor(estimate.value), "too few pairs"
     decimals = _decimals(estimate)
     return factor(estimate.value, decimals), factor_range(*estimate.interval, decimals)
