@@ -4,13 +4,16 @@ VENV ?= .venv
 TORCH ?= torch==2.13.0
 
 BIN := $(VENV)/bin
-CXX_SOURCES := $(wildcard csrc/*.cpp)
-CXX_FILES := $(CXX_SOURCES) $(wildcard csrc/*.hpp)
+CXX_SOURCES := $(wildcard csrc/*.cpp csrc/cuda/*.cpp)
+CXX_FILES := $(CXX_SOURCES) $(wildcard csrc/*.hpp csrc/cuda/*.hpp csrc/cuda/*.cu)
+DOUBLE_SOURCES := $(wildcard tests/cuda/double/*.cpp)
+DOUBLE_FILES := $(DOUBLE_SOURCES) $(wildcard tests/cuda/double/*.hpp)
 HEADER_FLAGS = $(shell $(BIN)/python -c "import numpy, pybind11, sysconfig; \
 	print(*('-isystem ' + path for path in \
-	(sysconfig.get_path('include'), numpy.get_include(), pybind11.get_include())))")
+	(sysconfig.get_path('include'), numpy.get_include(), pybind11.get_include())))") \
+	$(shell $(BIN)/python -m tools.nvidia) -Icsrc
 
-.PHONY: install demo test lint format bench clean
+.PHONY: install demo test lint format bench ptx gpu-check clean
 
 install: $(VENV)/.installed
 
@@ -25,17 +28,24 @@ lint: $(VENV)/.lint-tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	printf '%s\n' $(CXX_SOURCES) | \
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES) $(DOUBLE_FILES)
+	printf '%s\n' $(CXX_SOURCES) $(DOUBLE_SOURCES) | \
 		xargs -P 2 -I {} $(BIN)/clang-tidy --quiet {} -- -std=c++17 -Wall -Wextra $(HEADER_FLAGS)
 
 format: $(VENV)/.lint-tools
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/clang-format -i $(CXX_FILES)
+	$(BIN)/clang-format -i $(CXX_FILES) $(DOUBLE_FILES)
 
 bench: install
 	$(BIN)/python -m bench
+
+ptx:
+	$(PYTHON) -m tools.ptx
+
+# With the Python that has your torch. It installs nothing there, and needs no network.
+gpu-check:
+	$(PYTHON) -m tools.gpu_check
 
 clean:
 	rm -rf $(VENV) build dist
@@ -45,7 +55,7 @@ $(VENV)/.torch:
 	$(BIN)/python -m pip install --quiet '$(TORCH)'
 	touch $@
 
-$(VENV)/.installed: $(VENV)/.torch pyproject.toml CMakeLists.txt $(CXX_FILES)
+$(VENV)/.installed: $(VENV)/.torch pyproject.toml CMakeLists.txt $(CXX_FILES) csrc/cuda/kernels.ptx.inc
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 

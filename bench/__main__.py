@@ -6,9 +6,9 @@ import importlib
 NAMES = ("error", "sensitivity", "coverage", "floor", "scaling", "alexnet")
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(NAMES)}")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)} or gpu")
 names = parser.parse_args().names or NAMES
-if unknown := set(names) - set(NAMES):
+if unknown := set(names) - {*NAMES, "gpu"}:
     parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
 for name in names:
     module = importlib.import_module(f"bench.{name}")

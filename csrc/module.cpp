@@ -4,22 +4,27 @@
 #include <pybind11/stl.h>
 
 #include "clock.hpp"
+#include "cuda/bindings.hpp"
 #include "loop.hpp"
 #include "mapped_arrays.hpp"
 #include "os.hpp"
 #include "sample.hpp"
+#include "stopwatch.hpp"
 
 namespace py = pybind11;
 using namespace py::literals;
 
 PYBIND11_MODULE(_core, module) {
   using ptiming::Clock;
+  using ptiming::HostStopwatch;
   using ptiming::Loop;
   using ptiming::Sample;
+  using ptiming::Stopwatch;
 
-  PYBIND11_NUMPY_DTYPE(Sample, calls, side, role, start_ns, elapsed_ns, thread_cpu_ns,
-                       process_cpu_ns, gc_ns, gc_collections, minor_faults, major_faults,
-                       voluntary_switches, involuntary_switches, first_cpu, last_cpu);
+  PYBIND11_NUMPY_DTYPE(Sample, calls, side, role, method, start_ns, elapsed_ns, enqueue_ns,
+                       escaped_ns, thread_cpu_ns, process_cpu_ns, gc_ns, gc_collections,
+                       minor_faults, major_faults, voluntary_switches, involuntary_switches,
+                       first_cpu, last_cpu);
 
   py::class_<Clock>(module, "Clock")
       .def("now_ns", &Clock::now_ns)
@@ -28,19 +33,25 @@ PYBIND11_MODULE(_core, module) {
       .def_property_readonly("floor_ns", &Clock::floor_ns);
   module.def("clock", &Clock::instance, py::return_value_policy::reference);
 
+  const py::class_<Stopwatch> stopwatch_base(module, "Stopwatch");
+  py::class_<HostStopwatch>(module, "HostStopwatch", stopwatch_base)
+      .def(py::init<py::object>(), "synchronize"_a);
+
   py::class_<Loop>(module, "Loop")
-      .def(py::init<py::tuple, py::tuple, py::tuple, py::object, py::object>(), "callables"_a,
-           "arguments"_a, "keywords"_a, "prepare"_a, "synchronize"_a)
+      .def(py::init<py::tuple, py::tuple, py::tuple, py::object>(), "callables"_a, "arguments"_a,
+           "keywords"_a, "prepare"_a)
       .def(
           "run",
-          [](Loop& loop, py::array_t<Sample, py::array::c_style> samples,
-             std::int64_t deadline_ns) {
-            loop.run(samples.mutable_data(), static_cast<std::size_t>(samples.size()), deadline_ns);
+          [](Loop& loop, const Stopwatch& stopwatch,
+             py::array_t<Sample, py::array::c_style> samples, std::int64_t deadline_ns) {
+            const auto count = static_cast<std::size_t>(samples.size());
+            loop.run(stopwatch, samples.mutable_data(), count, deadline_ns);
           },
-          "samples"_a.noconvert(), "deadline_ns"_a)
+          "stopwatch"_a, "samples"_a.noconvert(), "deadline_ns"_a)
       .def_property_readonly("finished", &Loop::finished);
 
   module.def("working_counters", &ptiming::os::working_counters);
   module.attr("MAPPED_ALLOCATOR") = ptiming::make_mapped_allocator();
   module.def("swap_array_allocator", &ptiming::swap_array_allocator, "allocator"_a);
+  ptiming::cuda::bind(module);
 }

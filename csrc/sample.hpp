@@ -4,6 +4,12 @@
 
 namespace ptiming {
 
+// How a sample was timed: Method in ptiming/data/samples.py.
+constexpr std::uint8_t kWall = 0;
+constexpr std::uint8_t kGated = 1;
+constexpr std::uint8_t kUngated = 2;
+constexpr std::uint8_t kTimedOut = 3;
+
 // One row of SAMPLE in ptiming/data/samples.py; the binding refuses an array of any other layout.
 struct Sample {
   // The plan, which the caller writes.
@@ -12,8 +18,11 @@ struct Sample {
   std::uint8_t role;
 
   // What the loop saw.
+  std::uint8_t method;
   std::int64_t start_ns;
   std::int64_t elapsed_ns;
+  std::int64_t enqueue_ns;
+  std::int64_t escaped_ns;
   std::int64_t thread_cpu_ns;
   std::int64_t process_cpu_ns;
   std::int64_t gc_ns;

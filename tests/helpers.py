@@ -7,6 +7,11 @@ def codes(result):
     return [finding.code for finding in result.findings]
 
 
+def prose(result):
+    """The report on one line."""
+    return " ".join(str(result).split())
+
+
 def holds(result, truth):
     return result.interval[0] <= truth <= result.interval[1]
 

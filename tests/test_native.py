@@ -20,9 +20,8 @@ NEVER = 2**62
 def take(*callables, sides=(0,), calls=1, deadline=NEVER, arguments=(), keywords=(), **hooks):
     samples = np.zeros(len(sides), SAMPLE)
     samples["side"], samples["calls"] = sides, calls
-    hooks = {"prepare": None, "synchronize": None} | hooks
-    loop = core.Loop(callables, arguments, keywords, **hooks)
-    loop.run(samples, deadline)
+    loop = core.Loop(callables, arguments, keywords, hooks.get("prepare"))
+    loop.run(core.HostStopwatch(hooks.get("synchronize")), samples, deadline)
     return samples[: loop.finished]
 
 

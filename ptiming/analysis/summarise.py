@@ -6,6 +6,7 @@ from dataclasses import replace
 from ptiming._native import off_heap
 from ptiming.analysis.causes import comparison_findings, measurement_findings
 from ptiming.analysis.estimates import estimate_median, estimate_speedup
+from ptiming.analysis.gpu import describe_gpu
 from ptiming.analysis.timing import describe_timing, timed_rows
 from ptiming.analysis.totals import total_disagrees
 from ptiming.analysis.verdicts import contradicts, judge
@@ -38,7 +39,9 @@ def summarise_comparison(trace: Trace, side: int) -> ComparisonSummary:
     disagrees = total_disagrees(baseline, candidate, estimate, margin)
     verdict = judge(estimate.interval, margin)
     withheld = disagrees != "no" and contradicts(total_speedup, verdict, margin)
-    break_even = _break_even(trace.sides[0], baseline, trace.sides[side], candidate)
+    break_even = None  # Compiling costs wall time, which a saving of device time may not win back.
+    if trace.settings.clock == "wall":
+        break_even = _break_even(trace.sides[0], baseline, trace.sides[side], candidate)
     summary = ComparisonSummary(
         conditions=_conditions(trace),
         baseline=baseline,
@@ -55,7 +58,14 @@ def summarise_comparison(trace: Trace, side: int) -> ComparisonSummary:
 
 
 def _conditions(trace: Trace) -> Conditions:
-    return Conditions(trace.settings, trace.machine, trace.budget_ns * 1e-9, trace.spent_ns * 1e-9)
+    return Conditions(
+        settings=trace.settings,
+        machine=trace.machine,
+        budget=trace.budget_ns * 1e-9,
+        spent=trace.spent_ns * 1e-9,
+        gpu=describe_gpu(trace),
+        unavailable=trace.unavailable,
+    )
 
 
 def _break_even(

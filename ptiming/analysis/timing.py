@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ptiming.analysis.gpu import describe_gpu_timing
 from ptiming.analysis.stalls import describe_stalls, find_spikes, with_untimed_stalls
 from ptiming.analysis.switching import describe_switching
 from ptiming.data.samples import Integers, Role, rows_of
@@ -39,6 +40,8 @@ def describe_timing(trace: Trace, side: int, rows: Integers) -> Timing:
         faults_per_call=_faults_per_call(trace, rows, batch),
         stalls=describe_stalls(spikes, trace, side, calm_ns, batch),
         switching=describe_switching(trace, side, batch),
+        gpu=describe_gpu_timing(trace, side, rows),
+        cuda_graphs=trace.sides[side].cuda_graphs,
     )
 
 

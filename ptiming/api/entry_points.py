@@ -44,9 +44,9 @@ def compare(
             makes fresh ones, untimed, for every call.
         kwargs: Keyword arguments for both sides.
         setup: Runs untimed before every call.
-        device: The one to wait for round each call. By default, every accelerator that torch has
-            started.
-        clock: "wall" times each call as the host sees it.
+        device: The one to wait for round each call. By default, every accelerator that has started.
+        clock: "wall" times each call as the host sees it. "device" times its work on a CUDA
+            stream, without the gaps between launches.
         budget: Seconds for settling and sampling, after the first calls. By default 10, stretched
             to at most 120 for slow calls.
         precision: Stop at this relative half-width of the interval. 0 spends the whole budget.
@@ -59,8 +59,8 @@ def compare(
     names = names_of_pair(baseline, candidate)
     subjects = Subject(baseline, names[0], "baseline"), Subject(candidate, names[1], "candidate")
     workload = Workload(subjects, args, kwargs, setup)
-    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed))
-    return Comparison(trace_of(workload, settings, device, clock, check, progress), side=1)
+    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed), clock)
+    return Comparison(trace_of(workload, settings, device, check, progress), side=1)
 
 
 def compare_many(
@@ -90,8 +90,8 @@ def compare_many(
     name = name_of(baseline, "baseline")
     subjects = (Subject(baseline, f"({name})" if name in candidates else name, "baseline"), *rivals)
     workload = Workload(subjects, args, kwargs, setup)
-    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed))
-    return Comparisons(trace_of(workload, settings, device, clock, check, progress))
+    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed), clock)
+    return Comparisons(trace_of(workload, settings, device, check, progress))
 
 
 def measure(
@@ -115,8 +115,8 @@ def measure(
     not divide one measurement by another: the machine drifts between them, which `compare` cancels.
     """
     workload = Workload((Subject(fn, name_of(fn, "fn"), "fn"),), args, kwargs, setup)
-    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed))
-    return lone_measurement(trace_of(workload, settings, device, clock, False, progress))
+    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed), clock)
+    return lone_measurement(trace_of(workload, settings, device, False, progress))
 
 
 def _check_candidates(candidates: object) -> None:

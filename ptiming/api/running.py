@@ -21,16 +21,15 @@ def trace_of(
     workload: Workload,
     settings: Settings,
     device: object,
-    clock: object,
     check: object,
     progress: object,
 ) -> Trace:
     if not (progress is None or isinstance(progress, bool)):
         raise TypeError(f"progress must be True, False or None for automatic, not {progress!r}")
     judge = _judge(check)
-    timer = timers.open_timer(workload, device, clock)
+    host = timers.open_host_timer(workload, device, settings.clock)
     with progress_bar(progress) as observer:
-        return record(workload, timer, settings, judge, observer)
+        return record(workload, host, settings, judge, observer)
 
 
 def seed_or_fresh(seed: int | None) -> int:

@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from ptiming.cli import compare
+from ptiming.cli import compare, doctor
 from ptiming.cli.errors import UsageError
 from ptiming.data.units import printable
 
@@ -17,7 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="ptiming", description="Is it faster, by how much, and can you trust the number?"
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    compare.add_to(commands.add_parser("compare", help=compare.HELP, description=compare.HELP))
+    for name, command in {"compare": compare, "doctor": doctor}.items():
+        command.add_to(commands.add_parser(name, help=command.HELP, description=command.HELP))
     options = parser.parse_args(argv)
     try:
         options.run(options)

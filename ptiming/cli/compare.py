@@ -1,16 +1,15 @@
 """ptiming compare FILE.py:NAME"""
 
 import argparse
-import io
 import os
-import sys
 from pathlib import Path
+from typing import get_args
 
 from ptiming.api.entry_points import compare
 from ptiming.cli.errors import UsageError
+from ptiming.cli.output import show
 from ptiming.cli.targets import call_target
-from ptiming.data.settings import Settings
-from ptiming.results.comparison import Comparison
+from ptiming.data.settings import ClockName, Settings
 from ptiming.timers.workload import raised_by_user
 
 HELP = "Compare the two callables that a function returns."
@@ -32,6 +31,12 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", metavar="OUT", type=Path, help="save the result for ptiming.load")
     for name, meaning in _NUMBERS.items():
         parser.add_argument(f"--{name}", type=float, metavar="X", help=meaning)
+    parser.add_argument(
+        "--clock",
+        choices=get_args(ClockName),
+        default="wall",
+        help="device: judge by CUDA device time, without launch gaps (default: wall)",
+    )
     parser.set_defaults(run=run)
 
 
@@ -46,14 +51,14 @@ def run(options: argparse.Namespace) -> None:
 
     baseline, candidate, args = call_target(options.target)
     try:
-        result = compare(baseline, candidate, args=args, **numbers)
+        result = compare(baseline, candidate, args=args, clock=options.clock, **numbers)
     except (TypeError, ValueError) as error:
         if raised_by_user(error):
             raise
         raise UsageError(f"{options.target}: {error}") from None
 
     try:
-        _show(result)
+        show(result)
     finally:
         if out is not None:
             result.save(out)
@@ -68,14 +73,3 @@ def _writable(path: Path) -> Path:
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise UsageError(f"--json: {path} is not writable")
     return path
-
-
-def _show(result: Comparison) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # An ASCII locale has no µ.
-    if sys.stdout.isatty():
-        from rich.console import Console
-
-        Console().print(result, crop=False)
-    else:
-        print(result, flush=True)

@@ -29,6 +29,8 @@ def read_value(hint: Any, value: Any, where: str) -> Any:
         return None if value is None else read_value(options[0], value, where)
     if origin is tuple and isinstance(value, list):
         return tuple(read_value(options[0], item, f"{where}[{i}]") for i, item in enumerate(value))
+    if origin is dict and isinstance(value, dict):
+        return {key: read_value(options[1], item, f"{where}.{key}") for key, item in value.items()}
     if origin is Literal and value in options:
         return value
     if hint is float and type(value) in (int, float) and abs(value) < math.ldexp(1, 63):

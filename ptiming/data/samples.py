@@ -17,8 +17,11 @@ SAMPLE = np.dtype(
         ("calls", np.uint32),
         ("side", np.uint16),
         ("role", np.uint8),
+        ("method", np.uint8),
         ("start_ns", np.int64),
         ("elapsed_ns", np.int64),
+        ("enqueue_ns", np.int64),
+        ("escaped_ns", np.int64),
         ("thread_cpu_ns", np.int64),
         ("process_cpu_ns", np.int64),
         ("gc_ns", np.int64),
@@ -34,9 +37,11 @@ SAMPLE = np.dtype(
 )
 ESSENTIAL_COLUMNS = ("calls", "side", "role", "start_ns", "elapsed_ns")
 COUNTER_COLUMNS = tuple(name for name in SAMPLE.names or () if name not in ESSENTIAL_COLUMNS)
+GPU_COLUMNS = ("method", "enqueue_ns", "escaped_ns")
 
-# Over four minutes of the shortest batches, and 360 MB.
+# Over four minutes of the shortest batches, and 440 MB.
 MAX_SAMPLES = 5_000_000
+NEVER_NS = 2**62
 
 
 class Role(IntEnum):
@@ -46,6 +51,16 @@ class Role(IntEnum):
     SWITCH_PROBE = 1
     LEAD_IN = 2
     PAIRED = 3
+
+
+class Method(IntEnum):
+    """How a sample's elapsed time was read. The values are part of the saved format."""
+
+    WALL = 0
+    # The rest are between CUDA events.
+    GATED = 1
+    UNGATED = 2
+    TIMED_OUT = 3  # The gate gave way before the host had queued all the work.
 
 
 def rows_of(samples: Samples, side: int, role: Role) -> Integers:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,24 +11,26 @@ import numpy as np
 
 from ptiming._native import off_heap
 from ptiming.data.atomic import write_atomically
+from ptiming.data.gpu import GpuRecord
 from ptiming.data.records import read_record, read_value
 from ptiming.data.samples import (
     COUNTER_COLUMNS,
     ESSENTIAL_COLUMNS,
     MAX_SAMPLES,
+    NEVER_NS,
     SAMPLE,
+    Method,
     Role,
     Samples,
 )
 from ptiming.data.settings import Settings
-from ptiming.data.trace import Machine, Side, Trace
+from ptiming.data.trace import Machine, Side, Trace, Unavailable
 
 VERSION = 1
 LARGEST_FILE = 2**30
 
 _OPENING = '{"format": "ptiming"'
 _VALUES_PER_PIECE = 2048  # Keeps each string far below malloc's mmap threshold.
-_LONGEST_NS = 2**62
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ def write(path: Path, trace: Trace, view: View, summary: Mapping[str, object]) -
         "sides": [asdict(side) for side in trace.sides],
         "budget_ns": trace.budget_ns,
         "spent_ns": trace.spent_ns,
+        "unavailable": trace.unavailable,
+        "gpu": trace.gpu and asdict(trace.gpu),
     }
     write_atomically(path, _pieces(header, trace))
 
@@ -78,15 +82,22 @@ def _pieces(header: Mapping[str, object], trace: Trace) -> Iterator[str]:
     yield _OPENING
     for key, value in header.items():
         yield f',\n "{key}": {json.dumps(value, allow_nan=False)}'
-    yield ',\n "samples": {'
-    for index, name in enumerate(_columns(trace.machine)):
+    if trace.gpu is not None:
+        yield from _table_pieces("other_clock", trace.other_clock, trace.machine)
+    yield from _table_pieces("samples", trace.samples, trace.machine)
+    yield "}\n"
+
+
+def _table_pieces(key: str, samples: Samples, machine: Machine) -> Iterator[str]:
+    yield f',\n "{key}": {{'
+    for index, name in enumerate(_columns(machine)):
         yield f'{"," if index else ""}\n  "{name}": ['
-        column = trace.samples[name]
+        column = samples[name]
         for start in range(0, len(column), _VALUES_PER_PIECE):
             values = column[start : start + _VALUES_PER_PIECE].tolist()
             yield ("," if start else "") + ",".join(map(str, values))
         yield "]"
-    yield "}}\n"
+    yield "}"
 
 
 def _columns(machine: Machine) -> list[str]:
@@ -134,25 +145,33 @@ def _read_trace(document: Mapping[str, Any]) -> Trace:
         settings=read_record(Settings, document.get("settings"), "settings"),
         machine=machine,
         sides=sides,
-        samples=_read_samples(document.get("samples"), _columns(machine)),
+        samples=_read_samples(document, "samples", machine),
         budget_ns=read_value(int, document.get("budget_ns"), "budget_ns"),
         spent_ns=read_value(int, document.get("spent_ns"), "spent_ns"),
+        unavailable=read_value(Unavailable, document.get("unavailable"), "unavailable"),
+        gpu=read_value(GpuRecord | None, document.get("gpu"), "gpu"),
     )
+    if trace.gpu is not None:
+        _check_gpu(trace.gpu, len(sides))
+        trace = replace(trace, other_clock=_read_samples(document, "other_clock", machine))
     _check_trace(trace)
     return trace
 
 
 @off_heap
-def _read_samples(columns: object, names: list[str]) -> Samples:
+def _read_samples(document: Mapping[str, Any], key: str, machine: Machine) -> Samples:
+    columns = document.get(key)
     if not isinstance(columns, dict) or not isinstance(columns.get("calls"), list):
-        raise ValueError("it has no samples")
+        raise ValueError(f"it has no {key}")
     samples = np.zeros(len(columns["calls"]), SAMPLE)
-    for name in names:
+    for name in _columns(machine):
         values, limits = columns.get(name), np.iinfo(SAMPLE[name])
         if not isinstance(values, list) or len(values) != len(samples):
-            raise ValueError(f"samples.{name} is missing, or not as long as samples.calls")
-        if set(map(type, values)) != {int} or min(values) < limits.min or max(values) > limits.max:
-            raise ValueError(f"samples.{name} must hold integers that fit {limits.dtype}")
+            raise ValueError(f"{key}.{name} is missing, or not as long as {key}.calls")
+        if values and (
+            set(map(type, values)) != {int} or min(values) < limits.min or max(values) > limits.max
+        ):
+            raise ValueError(f"{key}.{name} must hold integers that fit {limits.dtype}")
         samples[name] = values
     return samples
 
@@ -165,17 +184,29 @@ def _check_trace(trace: Trace) -> None:
     for side in sides:
         counts += [side.first_call_ns, side.compiling_calls, side.compiling_ns]
     lead_ins_fit = all(0 <= side.lead_in <= MAX_SAMPLES for side in sides)
-    if not (lead_ins_fit and all(0 <= count < _LONGEST_NS for count in counts)):
+    if not (lead_ins_fit and all(0 <= count < NEVER_NS for count in counts)):
         raise ValueError("a time or a count is out of range")
     if trace.machine.resolution_ns < 1e-3 or trace.machine.floor_ns < 0:
         raise ValueError("the clock's resolution or floor is out of range")
-    if samples["side"].max() >= len(sides) or samples["role"].max() > max(Role):
-        raise ValueError("a sample has an unknown side or role")
-    if samples["calls"].min() == 0:
-        raise ValueError("a sample has no calls")
+    for table in samples, trace.other_clock:
+        if (table["side"] >= len(sides)).any() or (table["role"] > max(Role)).any():
+            raise ValueError("a sample has an unknown side or role")
+        if (table["calls"] == 0).any() or (table["method"] > max(Method)).any():
+            raise ValueError("a sample has no calls, or an unknown method")
     timed = np.bincount(samples["side"][samples["role"] == int(Role.PAIRED)], minlength=len(sides))
-    if timed.min() == 0 or timed.max() - timed.min() > 1:
+    if not sides or timed.min() == 0 or timed.max() - timed.min() > 1:
         raise ValueError("the sides' timed samples do not pair up")
+
+
+def _check_gpu(gpu: GpuRecord, sides: int) -> None:
+    rows = [reading.row for reading in gpu.readings]
+    if rows != sorted(rows) or len(gpu.allocator_trips) != sides:
+        raise ValueError("the GPU's readings are out of order, or do not match the sides")
+    values = [value for reading in gpu.readings for value in astuple(reading)]
+    values += [gpu.max_sm_mhz, gpu.event_floor_ns, *gpu.allocator_trips]
+    clocks_run = all((reading.sm_mhz or 1) >= 1 for reading in gpu.readings)
+    if not (clocks_run and all(0 <= (value or 0) < 2**64 for value in values)):
+        raise ValueError("a reading of the GPU is out of range")
 
 
 def _check_view(view: View, sides: int) -> None:

@@ -3,6 +3,9 @@
 import math
 import numbers
 from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+ClockName: TypeAlias = Literal["wall", "device"]
 
 LONGEST_BUDGET = 7 * 24 * 3600
 
@@ -14,8 +17,11 @@ class Settings:
     margin: float = 0.02
     confidence: float = 0.95
     seed: int = 0
+    clock: ClockName = "wall"
 
     def __post_init__(self) -> None:
+        if not isinstance(self.clock, str) or self.clock not in get_args(ClockName):
+            raise ValueError(f'clock must be "wall" or "device", not {self.clock!r}')
         checked = {
             "budget": _budget(self.budget),
             "precision": fraction("precision", self.precision, below=1),

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from ptiming.data.finding import Finding, SideLabel
+from ptiming.data.gpu import CudaGraphs
 from ptiming.data.samples import Floats
 from ptiming.data.settings import Settings
-from ptiming.data.trace import Machine, OutputCheck
+from ptiming.data.trace import Machine, OutputCheck, Unavailable
 
 Interval: TypeAlias = tuple[float, float]
 Verdict: TypeAlias = Literal["faster", "slower", "equivalent", "undecided"]
@@ -34,6 +35,21 @@ class Switching:
     settled: bool
 
 
+@dataclass(frozen=True)
+class GpuTiming:
+    """Medians. One is None if the budget left no time for its clock."""
+
+    wall: float | None
+    enqueue: float | None
+    device: float | None
+    device_samples: int
+    ungated_samples: int  # Of those.
+    timeouts: int  # Of the gate, in untimed samples too.
+    busy_at_most: float | None  # The device time with as few gaps as could be had.
+    escaped: float | None
+    allocator_trips: int  # In the few calls that were watched apart.
+
+
 @dataclass(frozen=True, eq=False)
 class Timing:
     name: str
@@ -46,6 +62,38 @@ class Timing:
     faults_per_call: float | None
     stalls: Stalls
     switching: Switching
+    gpu: GpuTiming | None
+    cuda_graphs: CudaGraphs | None
+
+
+@dataclass(frozen=True)
+class Throttling:
+    reasons: int
+    samples: int
+    among: int
+    throttled_mhz: float | None
+    free_mhz: float | None
+    slowdown: float | None  # Of those samples against the others, for the side that felt it most.
+
+
+@dataclass(frozen=True)
+class Ramp:
+    first_mhz: float
+    last_mhz: float
+    effect: float  # On the mean time of work that follows the clock.
+
+
+@dataclass(frozen=True)
+class GpuConditions:
+    """During the timed samples. A check that is unavailable has seen nothing."""
+
+    name: str
+    sm_mhz: float | None
+    throttling: Throttling | None
+    ramp: Ramp | None
+    other_processes: int
+    busy_processes: int | None
+    allocator_trips: int
 
 
 @dataclass(frozen=True)
@@ -54,6 +102,8 @@ class Conditions:
     machine: Machine
     budget: float
     spent: float
+    gpu: GpuConditions | None
+    unavailable: Unavailable
 
 
 @dataclass(frozen=True)
@@ -76,6 +126,10 @@ class MeasurementSummary:
     estimate: Estimate | None  # Of the median. A side of a comparison has none of its own.
     findings: tuple[Finding, ...] = ()
 
+    @property
+    def sides(self) -> dict[None, Timing]:
+        return {None: self.timing}
+
 
 @dataclass(frozen=True)
 class ComparisonSummary:
@@ -95,3 +149,6 @@ class ComparisonSummary:
     @property
     def sides(self) -> dict[SideLabel, Timing]:
         return {"baseline": self.baseline, "candidate": self.candidate}
+
+
+Summary: TypeAlias = ComparisonSummary | MeasurementSummary

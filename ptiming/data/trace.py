@@ -1,12 +1,16 @@
 """All that a run saw. Every figure, verdict and finding is a pure function of it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ptiming.data.samples import Floats, Integers, Samples
+from ptiming.data.gpu import CudaGraphs, GpuRecord
+from ptiming.data.samples import SAMPLE, Floats, Integers, Samples
 from ptiming.data.settings import Settings
+
+# For each check that could not be made, the reason.
+Unavailable: TypeAlias = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,18 @@ class Side:
     name: str
     first_call_ns: int
     outputs: OutputCheck  # Against the baseline's.
-    # The calls during which torch compiled, the first one included.
+    # The calls during which torch compiled or recorded a CUDA graph, the first one included.
     compiling_calls: int = 0
     compiling_ns: int = 0
     # Samples taken and left untimed after each switch to this side.
     lead_in: int = 0
     # Whether the times were seen to stop moving within that many.
     lead_in_suffices: bool = True
+    cuda_graphs: CudaGraphs | None = None  # None unless it asked for them.
+
+    def with_compile(self, calls: int, ns: int) -> "Side":
+        calls, ns = self.compiling_calls + calls, self.compiling_ns + ns
+        return replace(self, compiling_calls=calls, compiling_ns=ns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,3 +67,7 @@ class Trace:
     samples: Samples
     budget_ns: int  # What was allowed, also when the settings leave it automatic.
     spent_ns: int
+    unavailable: Unavailable = field(default_factory=dict)
+    gpu: GpuRecord | None = None
+    # On a GPU, a few samples on the clock that the verdict is not on.
+    other_clock: Samples = field(default_factory=lambda: np.zeros(0, SAMPLE))

@@ -31,12 +31,17 @@ def factor_range(low: float, high: float, decimals: int) -> str:
     return f"{factor(low, decimals, math.floor)} to {factor(high, decimals, math.ceil)}"
 
 
+def megahertz(mhz: float) -> str:
+    return f"{mhz:,.0f} MHz"
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def printable(text: str) -> str:

@@ -8,26 +8,29 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from ptiming.data.checkup import Check
 from ptiming.data.finding import Finding
-from ptiming.data.summary import ComparisonSummary, MeasurementSummary, Timing
+from ptiming.data.summary import ComparisonSummary, Conditions, MeasurementSummary, Summary, Timing
 from ptiming.data.units import duration, factor, percent, printable
-from ptiming.report import wording
+from ptiming.report import gpu, wording
 
 _WIDTH = 100
 _VERDICT_STYLES = {"faster": "green", "slower": "red", "equivalent": "", "undecided": "yellow"}
+_STATUS_STYLES = {"ok": "green", "note": "dim", "warn": "yellow"}
 
 
 def comparison_report(summary: ComparisonSummary) -> RenderableType:
-    warning = wording.warning(summary)
     headline = _line(
-        (f"{warning}; " if warning else "", "bold red"),
+        _warning(summary),
         (wording.answer(summary), f"bold {_VERDICT_STYLES[summary.verdict]}"),
         (f"  {wording.answer_interval(summary)}", ""),
     )
     headline.no_wrap, headline.overflow = True, "ignore"  # The answer stays on one line.
+    timings = [summary.baseline, summary.candidate]
     body: list[RenderableType] = [
-        _times([summary.baseline, summary.candidate]),
+        _times(summary.conditions, timings),
         _facts(wording.comparison_facts(summary)),
+        *_notes(summary.conditions, timings),
     ]
     if advice := wording.advice(summary):
         body.append(_line((advice, "yellow")))
@@ -36,10 +39,12 @@ def comparison_report(summary: ComparisonSummary) -> RenderableType:
 
 def measurement_report(summary: MeasurementSummary) -> RenderableType:
     sentence, interval = wording.measurement_answer(summary)
-    facts = wording.run_facts(summary.conditions, summary.timing, "sample")
+    conditions, timings = summary.conditions, [summary.timing]
+    facts = _facts(wording.run_facts(conditions, summary.timing, "sample"))
+    body: list[RenderableType] = [_times(conditions, timings), facts, *_notes(conditions, timings)]
     return Group(
-        _line((sentence, "bold"), (f"  {interval}", "")),
-        _indented(_times([summary.timing]), _facts(facts), *_findings(summary.findings)),
+        _line(_warning(summary), (sentence, "bold"), (f"  {interval}", "")),
+        _indented(*body, *_findings(summary.findings)),
     )
 
 
@@ -47,18 +52,19 @@ def comparisons_report(summaries: Mapping[str, ComparisonSummary]) -> Renderable
     first = next(iter(summaries.values()))
     baseline, conditions = first.baseline, first.conditions
     level = percent(conditions.settings.confidence)
-    table = _table("per call", "first call", "speedup", f"{level}, this process", "verdict")
-    _add_row(table, baseline.name, duration(baseline.median), duration(baseline.first_call))
+    times = _time_header(conditions), *gpu.headers(conditions), "first call"
+    table = _table(*times, "speedup", f"{level}, this process", "verdict")
 
-    notes = []
+    def cells(timing: Timing) -> list[str]:
+        others = gpu.cells(conditions, timing)
+        return [timing.name, duration(timing.median), *others, duration(timing.first_call)]
+
+    _add_row(table, *cells(baseline))
+    notes = _notes(conditions, [baseline, *(summary.candidate for summary in summaries.values())])
     for name, summary in summaries.items():
-        timing, warning = summary.candidate, wording.warning(summary)
-        verdict = _line(
-            (f"{warning}; " if warning else "", "bold red"),
-            (summary.verdict, _VERDICT_STYLES[summary.verdict]),
-        )
-        times = duration(timing.median), duration(timing.first_call)
-        _add_row(table, name, *times, *wording.speedup_figures(summary.estimate), verdict)
+        verdict = _line(_warning(summary), (summary.verdict, _VERDICT_STYLES[summary.verdict]))
+        figures = wording.speedup_figures(summary.estimate)
+        _add_row(table, *cells(summary.candidate), *figures, verdict)
         if note := _candidate_note(summary):
             notes.append(_line((f"{name}: {note}", "")))
 
@@ -66,12 +72,29 @@ def comparisons_report(summaries: Mapping[str, ComparisonSummary]) -> Renderable
     checks = {wording.outputs(summary) for summary in summaries.values()}
     if len(checks) == 1:
         facts.insert(0, checks.pop())
-    # The baseline's own findings come with every candidate: give each once.
+    # The baseline's findings and the machine's come with every candidate: give each once.
     findings: dict[object, Finding] = {}
     for name, summary in summaries.items():
         for finding in summary.findings:
-            findings.setdefault((finding.code, finding.side == "baseline" or name), finding)
+            findings.setdefault((finding.code, finding.side != "candidate" or name), finding)
     return _indented(table, _facts(facts), *notes, *_findings(tuple(findings.values())))
+
+
+def checkup_report(checks: Sequence[Check]) -> RenderableType:
+    troubled = [check.topic for check in checks if check.status == "warn"]
+    headline = f"mind the {', '.join(troubled)}" if troubled else "this machine is fit to measure"
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(no_wrap=True, style="bold")
+    grid.add_column(overflow="fold")
+    for check in checks:
+        lines = [(check.evidence, ""), (check.remedy, "dim")]
+        grid.add_row(
+            _line((check.status, _STATUS_STYLES[check.status])),
+            _line((check.topic, "")),
+            Group(*(_line(line) for line in lines if line[0])),
+        )
+    return Group(_line((headline, "bold yellow" if troubled else "bold green")), _indented(grid))
 
 
 def plain(report: RenderableType) -> str:
@@ -93,14 +116,29 @@ def _candidate_note(summary: ComparisonSummary) -> str:
     return " ".join([*parts, wording.advice(summary)]).strip()
 
 
-def _times(timings: Sequence[Timing]) -> Table:
+def _warning(summary: Summary) -> tuple[str, str]:
+    warning = wording.warning(summary)
+    return f"{warning}; " if warning else "", "bold red"
+
+
+def _time_header(conditions: Conditions) -> str:
+    return "device" if conditions.settings.clock == "device" else "per call"
+
+
+def _times(conditions: Conditions, timings: Sequence[Timing]) -> Table:
     counts_faults = timings[0].faults_per_call is not None
-    table = _table("per call", "mean", "first call", *["faults/call"] * counts_faults)
+    headers = _time_header(conditions), "mean", *gpu.headers(conditions), "first call"
+    table = _table(*headers, *["faults/call"] * counts_faults)
     for timing in timings:
-        times = map(duration, (timing.median, timing.mean, timing.first_call))
+        times = duration(timing.median), duration(timing.mean), *gpu.cells(conditions, timing)
         faults = [f"{timing.faults_per_call:,.0f}"] if counts_faults else []
-        _add_row(table, timing.name, *times, *faults)
+        _add_row(table, timing.name, *times, duration(timing.first_call), *faults)
     return table
+
+
+def _notes(conditions: Conditions, timings: Sequence[Timing]) -> list[Text]:
+    notes = *gpu.gating_notes(timings), *wording.unavailable_notes(conditions)
+    return [_line((note, "")) for note in notes]
 
 
 def _findings(findings: Sequence[Finding]) -> Iterable[RenderableType]:

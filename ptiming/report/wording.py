@@ -2,11 +2,26 @@
 
 import math
 
-from ptiming.analysis.causes import INVALIDATING
+from ptiming.analysis.causes import invalidates, is_observed
 from ptiming.analysis.verdicts import budget_needed
 from ptiming.data.finding import Finding
-from ptiming.data.summary import ComparisonSummary, Conditions, Estimate, MeasurementSummary, Timing
-from ptiming.data.units import counted, duration, duration_range, factor, factor_range, percent
+from ptiming.data.summary import (
+    ComparisonSummary,
+    Conditions,
+    Estimate,
+    MeasurementSummary,
+    Summary,
+    Timing,
+)
+from ptiming.data.units import (
+    counted,
+    duration,
+    duration_range,
+    factor,
+    factor_range,
+    megahertz,
+    percent,
+)
 
 
 def answer(summary: ComparisonSummary) -> str:
@@ -44,15 +59,15 @@ def answer_interval(summary: ComparisonSummary) -> str:
     return _interval(summary.conditions, factor_range(low, high, _decimals(estimate)) + of_what)
 
 
-def warning(summary: ComparisonSummary) -> str:
+def warning(summary: Summary) -> str:
     """What must be read before the answer."""
-    codes = [finding.code for finding in summary.findings if finding.code in INVALIDATING]
-    return ", ".join(code.replace("-", " ") for code in codes)
+    codes = [found.code for found in summary.findings if invalidates(found, summary.conditions)]
+    return ", ".join(code.replace("-", " ") for code in dict.fromkeys(codes))
 
 
 def standing(finding: Finding) -> str:
-    if finding.code in INVALIDATING:
-        return "found"  # A fact about what ran, not a theory about the time.
+    if is_observed(finding):
+        return "found"
     return "confirmed" if finding.confirmed else "suspected"
 
 
@@ -90,7 +105,8 @@ def payback(summary: ComparisonSummary) -> str:
     if summary.verdict == "faster" and summary.break_even_calls is not None:
         return f"pays off after {counted(summary.break_even_calls, 'call')}"
     slower = summary.verdict == "slower" and summary.total_speedup < 1
-    return "never pays off" if slower and summary.candidate.compiled else ""
+    on_wall = summary.conditions.settings.clock == "wall"
+    return "never pays off" if slower and on_wall and summary.candidate.compiled else ""
 
 
 def outputs(summary: ComparisonSummary) -> str:
@@ -103,7 +119,19 @@ def run_facts(conditions: Conditions, timing: Timing, sample: str) -> list[str]:
     machine = conditions.machine
     threads = "" if machine.threads is None else f", {counted(machine.threads, 'thread')}"
     samples = f"{counted(len(timing.times), sample)} in {duration(conditions.spent)}"
-    return [machine.device + threads, samples]
+    if (gpu := conditions.gpu) is None:
+        return [machine.device + threads, samples]
+    clock = "" if gpu.sm_mhz is None else f" at {megahertz(gpu.sm_mhz)}"
+    return [f"{machine.device}, {gpu.name}{clock}", samples]
+
+
+def unavailable_notes(conditions: Conditions) -> list[str]:
+    checks_by_reason: dict[str, list[str]] = {}
+    for check, reason in conditions.unavailable.items():
+        checks_by_reason.setdefault(reason, []).append(check)
+    return [
+        f"Unavailable ({', '.join(checks)}): {why}." for why, checks in checks_by_reason.items()
+    ]
 
 
 def measurement_answer(summary: MeasurementSummary) -> tuple[str, str]:
@@ -125,7 +153,8 @@ def speedup_figures(estimate: Estimate) -> tuple[str, str]:
 
 
 def _interval(conditions: Conditions, bounds: str) -> str:
-    return f"({percent(conditions.settings.confidence)}: {bounds}, this process)"
+    clock = "device time, " if conditions.settings.clock == "device" else ""
+    return f"({percent(conditions.settings.confidence)}: {bounds}, {clock}this process)"
 
 
 def _direction(speedup: float, decimals: int) -> str:

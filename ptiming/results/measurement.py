@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 _SAMPLES_BEYOND_QUANTILE = 5
+_GPU_TIMES = ("wall", "enqueue", "device")
 
 
 class Measurement(Printable):
@@ -47,6 +48,24 @@ class Measurement(Printable):
     def first_call(self) -> float:
         """Timed apart, with any compiling that it did."""
         return self._summary.timing.first_call
+
+    @property
+    def wall_time(self) -> float | None:
+        """The median from an idle device to an idle device; `median`, unless clock="device"."""
+        gpu = self._summary.timing.gpu
+        return self.median if gpu is None else gpu.wall
+
+    @property
+    def enqueue_time(self) -> float | None:
+        """On CUDA, the median until the call returns, with its work queued."""
+        gpu = self._summary.timing.gpu
+        return None if gpu is None else gpu.enqueue
+
+    @property
+    def device_time(self) -> float | None:
+        """On CUDA, the median time of the work on its stream."""
+        gpu = self._summary.timing.gpu
+        return None if gpu is None else gpu.device
 
     @property
     def findings(self) -> list[Finding]:
@@ -96,4 +115,5 @@ def timing_figures(timing: Timing) -> dict[str, object]:
         "median": timing.median,
         "mean": timing.mean,
         "first_call": timing.first_call,
+        **{f"{name}_time": getattr(timing.gpu, name) for name in _GPU_TIMES if timing.gpu},
     }

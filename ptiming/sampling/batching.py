@@ -1,8 +1,11 @@
 """How many calls go into one sample."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ptiming.data.samples import MAX_SAMPLES
+from ptiming.data.settings import ClockName
+from ptiming.data.trace import Machine
 
 # Short samples dodge interrupts. Much shorter, and reading the counters would be most of the run.
 _SAMPLE_NS = 50_000
@@ -12,28 +15,42 @@ _SIMILAR = 4
 # A sample this long gets its full share of outside stalls, so a longer one would gain nothing.
 _LONGEST_MATCHED_NS = 100_000_000
 _LARGEST_BATCH = 10**7
+# On a device there are no interrupts to dodge, and a long batch would fill the launch queue.
+_DEVICE_STEPS_PER_SAMPLE, _LARGEST_GATED_BATCH = 100, 32
 
 
-def shortest_sample_ns(resolution_ns: float, budget_ns: int) -> float:
-    resolvable_ns = min(_CLOCK_STEPS_PER_SAMPLE * resolution_ns, budget_ns / _FEWEST_SAMPLES)
-    return max(_SAMPLE_NS, resolvable_ns, 1.25 * budget_ns / MAX_SAMPLES)
+@dataclass(frozen=True)
+class Batching:
+    sample_ns: float  # The shortest that a sample should be.
+    longest_matched_ns: float
+    largest: int
+
+    def batch_for(self, call_ns: float, sample_ns: float | None = None) -> int:
+        """Rounded, not raised: a call of nearly the length is worth timing singly."""
+        return min(max(1, round((sample_ns or self.sample_ns) / max(call_ns, 1))), self.largest)
+
+    def matched(self, calls_ns: Sequence[float], match_durations: bool) -> list[int]:
+        """Like sides get the same count; far quicker ones get the same duration.
+
+        Either way, fixed costs and stalls fall on all sides alike.
+        """
+        slowest = max(calls_ns)
+        shared = self.batch_for(min(ns for ns in calls_ns if ns * _SIMILAR >= slowest))
+        longest_ns = self.longest_matched_ns if match_durations else 0
+        matched_ns = max(self.sample_ns, min(shared * slowest, longest_ns))
+        return [
+            shared if ns * _SIMILAR >= slowest else self.batch_for(ns, matched_ns)
+            for ns in calls_ns
+        ]
 
 
-def longest_matched_ns(budget_ns: int) -> float:
-    return min(_LONGEST_MATCHED_NS, budget_ns / _FEWEST_SAMPLES)
-
-
-def batch_for(call_ns: float, sample_ns: float) -> int:
-    """Rounded, not raised: a call of nearly the length is worth timing singly."""
-    return min(max(1, round(sample_ns / max(call_ns, 1))), _LARGEST_BATCH)
-
-
-def matched_batches(calls_ns: Sequence[float], sample_ns: float, longest_ns: float) -> list[int]:
-    """Like sides get the same count; far quicker ones get the same duration.
-
-    Either way, fixed costs and stalls fall on all sides alike.
-    """
-    slowest = max(calls_ns)
-    shared = batch_for(min(ns for ns in calls_ns if ns * _SIMILAR >= slowest), sample_ns)
-    matched_ns = max(sample_ns, min(shared * slowest, longest_ns))
-    return [shared if ns * _SIMILAR >= slowest else batch_for(ns, matched_ns) for ns in calls_ns]
+def batching_for(machine: Machine, clock: ClockName, budget_ns: int, singly: bool) -> Batching:
+    if clock == "device" and not singly:
+        sample_ns = _DEVICE_STEPS_PER_SAMPLE * machine.resolution_ns
+        return Batching(sample_ns, 0, _LARGEST_GATED_BATCH)
+    resolvable_ns = _CLOCK_STEPS_PER_SAMPLE * machine.resolution_ns
+    affordable_ns = budget_ns / _FEWEST_SAMPLES
+    sample_ns = max(_SAMPLE_NS, min(resolvable_ns, affordable_ns), 1.25 * budget_ns / MAX_SAMPLES)
+    # On an accelerator, a batch would overlap each launch with the work of the one before.
+    largest = 1 if singly or machine.device != "cpu" else _LARGEST_BATCH
+    return Batching(sample_ns, min(_LONGEST_MATCHED_NS, affordable_ns), largest)

@@ -2,17 +2,18 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ptiming.data.trace import OutputCheck, Side
 from ptiming.probes.outputs.copies import common_parts, duplicate, remember
 from ptiming.probes.outputs.judges import Judge
+from ptiming.sampling.cuda_graphs import Called, settle_cuda_graphs
 from ptiming.sampling.run import Observer
 from ptiming.timers.protocol import Timer
 from ptiming.timers.workload import Arguments, Workload
 from ptiming.torch_adapter.compiler import compile_count
+from ptiming.torch_adapter.cuda_graphs import GraphActivity, watching_cuda_graphs
 
 _UNCHECKED = OutputCheck("not checked")
 # To tell random outputs from wrong ones, each side is called again: once at least.
@@ -25,41 +26,42 @@ def make_first_calls(
 ) -> list[Side]:
     prepare = workload.prepare if judge is None else _SameInputs(workload).prepare
 
-    def call(side: int) -> tuple[Any, Side]:
-        """The output as the judge keeps it. The real one is freed, as in any other call."""
-        subject = workload.subjects[side]
+    def call(side: int, prepare: Callable[[], Arguments], judge: Judge[Any] | None) -> Called:
         bound = workload.bind(side, prepare())
         compiles_before = compile_count()
         timer.synchronize()
-        start_ns = timer.now_ns()
-        with workload.blaming(side):
+        with workload.blaming(side), watching_cuda_graphs() as graphs:
+            start_ns = timer.now_ns()
             output = bound()
             timer.synchronize()
-        elapsed_ns = timer.now_ns() - start_ns
-        subject.refuse_lazy(output)
-
-        record = Side(subject.name, elapsed_ns, _UNCHECKED)
-        if compile_count() != compiles_before:
-            record = replace(record, compiling_calls=1, compiling_ns=elapsed_ns)
-        return None if judge is None else judge.keep(output), record
+            elapsed_ns = timer.now_ns() - start_ns
+        workload.subjects[side].refuse_lazy(output)
+        kept = None if judge is None else judge.keep(output)
+        return Called(kept, elapsed_ns, compile_count() != compiles_before, graphs)
 
     def repeat(side: int, will_do: Callable[[Any], bool]) -> None:
         deadline_ns = timer.now_ns() + _TIME_FOR_REPEATS_NS
         for _ in range(_MOST_REPEATS):
-            if will_do(call(side)[0]) or timer.now_ns() > deadline_ns:
+            if will_do(call(side, prepare, judge).kept) or timer.now_ns() > deadline_ns:
                 return
 
     sides: list[Side] = []
+    graphs: list[GraphActivity] = []
     for side, subject in enumerate(workload.subjects):
         observer(f"first call of {subject.name}", 0.0)
-        kept, record = call(side)
+        first, outputs = call(side, prepare, judge), _UNCHECKED
         if side == 0:
-            baseline = kept
+            baseline = first.kept
         elif judge is not None:
-            outputs = judge.compare(baseline, kept, partial(repeat, 0), partial(repeat, side))
-            record = replace(record, outputs=outputs)
-        sides.append(record)
-    return sides
+            outputs = judge.compare(baseline, first.kept, partial(repeat, 0), partial(repeat, side))
+        record = Side(subject.name, first.elapsed_ns, outputs)
+        sides.append(record.with_compile(1, first.elapsed_ns) if first.compiled else record)
+        graphs.append(first.graphs)
+    # After all the checks, since a further call may change what the sides share.
+    return [
+        settle_cuda_graphs(record, graphs[side], partial(call, side, workload.prepare, None))
+        for side, record in enumerate(sides)
+    ]
 
 
 class _SameInputs:

@@ -5,8 +5,9 @@ import random
 import numpy as np
 
 from ptiming.analysis.summarise import summarise_comparison, summarise_measurement
-from ptiming.data.samples import MAX_SAMPLES, Integers, Role
+from ptiming.data.samples import MAX_SAMPLES, NEVER_NS, Integers, Role
 from ptiming.sampling.corrections import Corrections
+from ptiming.sampling.gpu_watch import GpuWatch
 from ptiming.sampling.order import mirrored_blocks, with_lead_ins
 from ptiming.sampling.run import Run
 from ptiming.sampling.stopping import is_measured, is_settled, rare_events_had_a_chance
@@ -17,23 +18,29 @@ _MOST_IN_ROUND = 8192
 _SAMPLING_PER_LOOK = 20
 # A look at fewer samples is mostly fixed cost, and tells nothing of the final analysis.
 _ROWS_TO_TIME_ANALYSIS = 20_000
-_NEVER_NS = 2**62
+_OTHER_CLOCK_NS, _MOST_ON_OTHER_CLOCK, _LONGEST_OTHER_LEAD_IN = 2_000_000, 16, 8
 
 
 def take_pairs(run: Run) -> None:
     coin, corrections = random.Random(run.settings.seed), Corrections(run)
     while not _take_until_enough(run, coin, corrections):
         pass
+    if run.gpu is not None:
+        run.gpu.read(len(run.samples))
 
 
 def _take_until_enough(run: Run, coin: random.Random, corrections: Corrections) -> bool:
     """Returns False if the plan has been corrected, and the pairs must start afresh."""
     budget, first_row, lookout = run.budget, len(run.samples), _Lookout(run)
     calls = np.zeros(len(run.sides), np.int64)
+    if run.gpu is not None:
+        run.gpu.read(first_row)
     while True:
         run.announce("sampling")
         round_ns = min(max(lookout.sampled_ns / 4, _SHORTEST_ROUND_NS), _LONGEST_ROUND_NS)
         calls += _take_round(run, coin, round_ns, is_first=len(run.samples) == first_row)
+        if run.gpu is not None:
+            _look_at_gpu(run, run.gpu)
         budget.reserve(lookout.analysis_ns)
         if budget.left_ns <= 0 or len(run.samples) >= MAX_SAMPLES:
             return True
@@ -93,8 +100,20 @@ def _take_round(run: Run, coin: random.Random, round_ns: float, is_first: bool) 
     taken = len(run.take(sides, roles, run.budget.deadline_ns))
     if is_first:  # However small the budget, every side gets one timed sample.
         owed = slice(taken, np.flatnonzero(roles == int(Role.PAIRED))[len(lead_ins) - 1] + 1)
-        run.take(sides[owed], roles[owed], _NEVER_NS)
+        run.take(sides[owed], roles[owed], NEVER_NS)
     return np.bincount(sides) * np.array([pace.batch for pace in run.paces], np.int64)
+
+
+def _look_at_gpu(run: Run, gpu: GpuWatch) -> None:
+    """Between the rounds, so that all three times of a side meet the same machine."""
+    gpu.read(len(run.samples), only_if_due=True)
+    last = int(run.samples["side"][-1])  # It ends these too, as the next round expects.
+    lead_ins = [
+        (side, min(run.sides[side].lead_in, _LONGEST_OTHER_LEAD_IN) or int(pace.feels_our_work))
+        for side, pace in sorted(enumerate(run.paces), key=lambda item: item[0] == last)
+    ]
+    count = min(max(1, int(_OTHER_CLOCK_NS / run.turn_ns)), _MOST_ON_OTHER_CLOCK)
+    gpu.sample_other_clock(lead_ins, count, run.budget.deadline_ns)
 
 
 def _warm_side(run: Run, opener: int) -> int | None:

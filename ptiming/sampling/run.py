@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptiming._native import off_heap
-from ptiming.data.samples import SAMPLE, Role, Samples
+from ptiming.data.samples import Role, Samples
 from ptiming.data.settings import Settings
-from ptiming.data.trace import Side, Trace
-from ptiming.sampling.batching import longest_matched_ns, matched_batches, shortest_sample_ns
+from ptiming.data.trace import Side, Trace, Unavailable
+from ptiming.sampling.batching import Batching, batching_for
 from ptiming.sampling.budget import Budget
+from ptiming.sampling.gpu_watch import GpuWatch
+from ptiming.sampling.table import SampleTable
 from ptiming.timers.protocol import Timer
 from ptiming.torch_adapter.compiler import compile_count
 
@@ -39,23 +41,30 @@ class Pace:
 
 class Run:
     def __init__(
-        self, timer: Timer, settings: Settings, sides: list[Side], observer: Observer, singly: bool
+        self,
+        timer: Timer,
+        settings: Settings,
+        sides: list[Side],
+        observer: Observer,
+        singly: bool,
+        gpu: GpuWatch | None,
+        unavailable: Unavailable,
     ) -> None:
         self.timer = timer
         self.settings = settings
         self.sides = sides
         self.machine = timer.machine()
-        # On an accelerator, a batch would overlap each launch with the work of the one before.
-        self.singly = singly or self.machine.device != "cpu"
+        self.gpu = gpu
         self.paces = [Pace(side.first_call_ns) for side in sides]  # Too slow, until warmed up.
         self.budget = Budget(settings.budget, timer.now_ns)
         self._observer = observer
-        self._buffer = _blank_samples(4096)
-        self._count = 0
+        self._singly = singly
+        self._unavailable = unavailable
+        self._table = SampleTable()
 
     @property
     def samples(self) -> Samples:
-        return self._buffer[: self._count]
+        return self._table.rows
 
     @property
     def turn_ns(self) -> float:
@@ -66,52 +75,37 @@ class Run:
         )
 
     @property
-    def shortest_sample_ns(self) -> float:
-        return shortest_sample_ns(self.machine.resolution_ns, self.budget.total_ns)
+    def batching(self) -> Batching:
+        return batching_for(self.machine, self.settings.clock, self.budget.total_ns, self._singly)
 
     def fitting_batches(self, match_durations: bool) -> list[int]:
-        if self.singly:
-            return [1] * len(self.sides)
-        longest_ns = longest_matched_ns(self.budget.total_ns) if match_durations else 0
-        calls_ns = [pace.call_ns for pace in self.paces]
-        return matched_batches(calls_ns, self.shortest_sample_ns, longest_ns)
+        return self.batching.matched([pace.call_ns for pace in self.paces], match_durations)
 
     def announce(self, stage: str) -> None:
         self._observer(stage, self.budget.share_spent)
 
     def take(self, sides: ArrayLike, roles: ArrayLike, deadline_ns: int) -> Samples:
         """One sample of each of `sides` in turn, as far as the deadline allows."""
-        planned = self._plan(np.asarray(sides), roles)
+        planned = self._table.plan(np.asarray(sides), roles, [pace.batch for pace in self.paces])
         compiles_before = compile_count()
-        taken = planned[: self.timer.run(planned, deadline_ns)]
-        self._count += len(taken)
+        taken = self._table.keep(self.timer.run(planned, deadline_ns))
         if compiles := compile_count() - compiles_before:
             self._charge_compiles(taken, compiles)
         return taken
 
     def trace(self) -> Trace:
-        return Trace(
+        trace = Trace(
             settings=self.settings,
             machine=self.timer.machine(),
             sides=tuple(self.sides),
             samples=self.samples,
             budget_ns=self.budget.total_ns,
             spent_ns=self.budget.spent_ns,
+            unavailable=self._unavailable,
         )
-
-    @off_heap
-    def _plan(self, sides: np.ndarray, roles: ArrayLike) -> Samples:
-        end = self._count + len(sides)
-        if end > len(self._buffer):
-            grown = _blank_samples(end + end // 2)
-            # As bytes: NumPy copies records field by field.
-            grown[: self._count].view(np.uint8)[:] = self.samples.view(np.uint8)
-            self._buffer = grown
-        planned = self._buffer[self._count : end]
-        planned["side"] = sides
-        planned["role"] = roles
-        planned["calls"] = np.array([pace.batch for pace in self.paces])[sides]
-        return planned
+        if self.gpu is None:
+            return trace
+        return replace(trace, gpu=self.gpu.record(), other_clock=self.gpu.other_clock.rows)
 
     @off_heap
     def _charge_compiles(self, taken: Samples, compiles: int) -> None:
@@ -120,17 +114,8 @@ class Run:
         slowest = np.argsort(elapsed)[-abs(compiles) :]
         slowest = slowest[elapsed[slowest] >= elapsed.max(initial=0) / 20]
         for sample in taken[slowest]:
-            side = self.sides[sample["side"]]
-            self.sides[sample["side"]] = replace(
-                side,
-                compiling_calls=side.compiling_calls + int(sample["calls"]),
-                compiling_ns=side.compiling_ns + int(sample["elapsed_ns"]),
-            )
+            side, calls, ns = (int(sample[name]) for name in ("side", "calls", "elapsed_ns"))
+            self.sides[side] = self.sides[side].with_compile(calls, ns)
         # So that no compile passes for a stall. A timed sample stays, or its pair would break.
         taken["role"][slowest[taken["role"][slowest] != int(Role.PAIRED)]] = int(Role.WARM_UP)
         self.budget.refund(int(elapsed[slowest].sum()))
-
-
-@off_heap
-def _blank_samples(count: int) -> Samples:
-    return np.zeros(count, SAMPLE)

@@ -1,4 +1,7 @@
-"""Runs each side on its own until it has stopped compiling, faulting less and getting faster."""
+"""Runs each side on its own until it has stopped compiling, faulting less and getting faster.
+
+On a GPU, the clock must also have stopped rising, and the allocator going to the driver.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +10,6 @@ import numpy as np
 from ptiming._native import off_heap
 from ptiming.data.samples import Role, Samples
 from ptiming.data.trace import Machine
-from ptiming.sampling.batching import batch_for
 from ptiming.sampling.run import Run
 from ptiming.stats.centres import median
 
@@ -57,12 +59,13 @@ def _warm_side(run: Run, side: int) -> None:
         pace.call_ns = min(level.call_ns, _level(so_far, run.machine).call_ns)
         pace.overhead_ns = _overhead_ns(chunk)
         run.budget.fit(run.turn_ns)
-        if not run.singly:
-            # By steps: a clock too coarse for one call gives no pace to go by.
-            pace.batch = min(batch_for(pace.call_ns, run.shortest_sample_ns), 16 * pace.batch)
+        # By steps: a clock too coarse for one call gives no pace to go by.
+        pace.batch = min(run.batching.batch_for(pace.call_ns), 16 * pace.batch)
 
         least_ns = min(_share_ns(run, _LEAST_SHARE), _LONGEST_LEAST_NS)
         flat = earlier is not None and not level.has_fallen_from(earlier)
+        if run.gpu is not None and run.gpu.is_settling():
+            flat = False
         if flat and len(so_far) >= 3 and len(so_far) * pace.sample_ns >= least_ns:
             return
         count = min(2 * count, max(4, int(_LONGEST_CHUNK_NS / pace.sample_ns)), _MOST_IN_CHUNK)

@@ -7,8 +7,8 @@ import sys
 from ptiming._native import core
 from ptiming.data.samples import Samples
 from ptiming.data.trace import Machine
+from ptiming.timers.devices import Device, find_device
 from ptiming.timers.workload import Workload
-from ptiming.torch_adapter.devices import Device, device_in_use, named_device
 from ptiming.torch_adapter.loaded import torch_threads, torch_version
 
 
@@ -40,25 +40,30 @@ class HostTimer:
             synchronize()
 
     def run(self, samples: Samples, deadline_ns: int) -> int:
-        workload = self._workload
-        loop = core.Loop(
-            callables=tuple(subject.call for subject in workload.subjects),
-            arguments=workload.fixed_arguments or (),
-            keywords=workload.keywords,
-            prepare=workload.prepare if workload.prepares_each_call else None,
-            synchronize=self._device().synchronize,
-        )
-        try:
-            loop.run(samples, deadline_ns)
-        except Exception as error:
-            if loop.finished < len(samples):
-                workload.blame(error, int(samples["side"][loop.finished]))
-            raise
-        return loop.finished
+        stopwatch = core.HostStopwatch(self._device().synchronize)
+        return run_loop(self._workload, stopwatch, samples, deadline_ns)
 
     def _device(self) -> Device:
         """Looked up each time, since any call may start an accelerator."""
-        return device_in_use() if self._named is None else named_device(self._named)
+        return find_device(self._named)
+
+
+def run_loop(
+    workload: Workload, stopwatch: core.Stopwatch, samples: Samples, deadline_ns: int
+) -> int:
+    loop = core.Loop(
+        callables=tuple(subject.call for subject in workload.subjects),
+        arguments=workload.fixed_arguments or (),
+        keywords=workload.keywords,
+        prepare=workload.prepare if workload.prepares_each_call else None,
+    )
+    try:
+        loop.run(stopwatch, samples, deadline_ns)
+    except Exception as error:
+        if loop.finished < len(samples):
+            workload.blame(error, int(samples["side"][loop.finished]))
+        raise
+    return loop.finished
 
 
 @functools.cache

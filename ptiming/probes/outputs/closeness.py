@@ -15,7 +15,7 @@ from ptiming.stats.centres import median
 _TOLERANCES = {
     ("float64", "complex128", "float128", "complex256"): (1e-7, 1e-12),
     ("float32", "complex64"): (1e-4, 1e-6),
-    ("float16", "complex32"): (1e-2, 1e-4),
+    ("float16", "complex32", "tfloat32"): (1e-2, 1e-4),
     ("bfloat16",): (5e-2, 1e-4),
     ("float8", "float4"): (0.25, 1e-3),
 }

@@ -8,7 +8,8 @@ from ptiming.data.trace import OutputCheck
 from ptiming.probes.outputs.closeness import differences, form
 from ptiming.probes.outputs.copies import duplicate
 from ptiming.probes.outputs.nesting import TooLargeError
-from ptiming.probes.outputs.snapshot import Opaque, Snapshot, split_like, take_snapshot
+from ptiming.probes.outputs.snapshot import Opaque, Snapshot, as_tf32, split_like, take_snapshot
+from ptiming.torch_adapter.cuda import may_use_tf32
 
 _Kept = TypeVar("_Kept")
 # Calls a side again on the same inputs, a few times at most, until told that an output will do.
@@ -54,7 +55,10 @@ class ToleranceJudge:
             return candidate
 
         baseline, candidate = split_like(baseline, candidate), split_like(candidate, baseline)
-        wrong = differences(baseline, candidate)
+        wrong, loosened = differences(baseline, candidate), ""
+        if wrong and may_use_tf32():
+            baseline, candidate = as_tf32(baseline), as_tf32(candidate)
+            wrong, loosened = differences(baseline, candidate), "to TF32's precision"
         in_form = {path for path in wrong if form(baseline.get(path)) != form(candidate.get(path))}
         excuse = ""
         sides = ("baseline", baseline, baseline_again), ("candidate", candidate, candidate_again)
@@ -71,7 +75,7 @@ class ToleranceJudge:
         for path, leaf in (*baseline.items(), *candidate.items()):
             if isinstance(leaf, Opaque):
                 return OutputCheck("not comparable", f"{path} is of type {leaf.type_name}")
-        return OutputCheck("match")
+        return OutputCheck("match", loosened)
 
 
 class FunctionJudge:

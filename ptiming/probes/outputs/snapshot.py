@@ -78,6 +78,16 @@ def _copy_leaf(value: Any) -> Leaf:
     return Opaque(type(value).__name__)
 
 
+def as_tf32(snapshot: Snapshot) -> Snapshot:
+    """With single precision taken to have been computed in TensorFloat-32."""
+    return {
+        path: Numbers(leaf.values, "tfloat32")
+        if isinstance(leaf, Numbers) and leaf.dtype in ("float32", "complex64")
+        else leaf
+        for path, leaf in snapshot.items()
+    }
+
+
 def split_like(snapshot: Snapshot, other: Snapshot) -> Snapshot:
     """With arrays split into rows wherever `other` has a list, so that their paths meet."""
     lists = {path[:index] for path in other for index, char in enumerate(path) if char == "["}

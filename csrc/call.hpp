@@ -1,0 +1,57 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace ptiming {
+
+inline void check_signals() {
+  if (PyErr_CheckSignals() != 0) {
+    throw pybind11::error_already_set();
+  }
+}
+
+// A call with all that can be looked up ahead of the timed span looked up.
+class Call {
+ public:
+  // The first slot of `stack` is spare, which lets a bound method put `self` there and not copy.
+  Call(pybind11::handle callable, const std::vector<PyObject*>& stack,
+       const pybind11::tuple& keywords)
+      : callable_(callable.ptr()),
+        entry_(PyVectorcall_Function(callable_)),
+        arguments_(stack.data() + 1),
+        count_and_flag_((stack.size() - 1 - keywords.size()) | PY_VECTORCALL_ARGUMENTS_OFFSET),
+        keywords_(keywords.empty() ? nullptr : keywords.ptr()),
+        sees_signals_(PyFunction_Check(callable_)) {
+    if (entry_ == nullptr) {
+      entry_ = PyObject_Vectorcall;
+    }
+  }
+
+  // Freeing a result is part of what a call costs, and lets the next one reuse its memory.
+  void repeat(std::uint32_t calls) const {
+    while (calls-- > 0) {
+      PyObject* result = entry_(callable_, arguments_, count_and_flag_, keywords_);
+      if (result == nullptr) {
+        throw pybind11::error_already_set();
+      }
+      Py_DECREF(result);
+      if (!sees_signals_ && calls > 0) {
+        check_signals();
+      }
+    }
+  }
+
+ private:
+  PyObject* callable_;
+  vectorcallfunc entry_;
+  PyObject* const* arguments_;
+  std::size_t count_and_flag_;
+  PyObject* keywords_;
+  bool sees_signals_;  // The interpreter looks for Ctrl-C on entering a function; C code may not.
+};
+
+}  // namespace ptiming

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include "kernels.hpp"
+#include "shared_words.hpp"
+
+namespace ptiming::cuda {
+
+// Measures the SM clock on the device. NVML's figure can be stale, and some machines have none.
+class ClockProbe {
+ public:
+  explicit ClockProbe(const Kernels& kernels)
+      : kernels_(kernels),
+        kernel_(kernels.find("count_cycles")),
+        words_(kernels.context()),
+        stream_(kernels.context(), driver().destroy_stream, driver().create_stream, kNonBlocking) {}
+  // If a wait has failed, the kernel may have yet to write the words.
+  ~ClockProbe() { kernels_.context().call_quietly(synchronize_, stream_.get()); }
+  ClockProbe(const ClockProbe&) = delete;
+  ClockProbe& operator=(const ClockProbe&) = delete;
+
+  // Nothing if the device's timer stood still, or the probe was moved to another SM.
+  [[nodiscard]] std::optional<double> measure_mhz() const {
+    constexpr long long kSpanNs = 100'000;
+    kernels_.launch(kernel_, Grid{}, stream_.get(), words_.on_device(), kSpanNs);
+    kernels_.context().enter()->synchronize_stream(stream_.get());
+    if (words_->ns <= 0 || words_->cycles <= 0) {
+      return std::nullopt;
+    }
+    return 1e3 * static_cast<double>(words_->cycles) / static_cast<double>(words_->ns);
+  }
+
+ private:
+  const Kernels& kernels_;
+  const Function<Stream>& synchronize_ = driver().synchronize_stream;
+  Kernel kernel_;
+  Shared<ClockWords> words_;
+  Owned<Stream> stream_;  // Its own, so that it does not queue behind the user's work.
+};
+
+}  // namespace ptiming::cuda

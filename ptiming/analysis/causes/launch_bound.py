@@ -1,0 +1,47 @@
+"""The host takes longer to queue a call than the GPU to run it."""
+
+from collections.abc import Iterator
+
+from ptiming.data.finding import Finding
+from ptiming.data.summary import Summary
+from ptiming.data.units import duration
+
+CODE = "launch-bound"
+
+# A host that waits for the GPU is slow to queue too, but then hardly slower than the GPU.
+_CLEARLY_SLOWER = 1.2
+_NO_WORK_SECONDS = 0.5e-6
+
+
+def in_any(summary: Summary) -> Iterator[Finding]:
+    if summary.conditions.settings.clock == "device":
+        return  # It does not move that time.
+    for side, timing in summary.sides.items():
+        gpu = timing.gpu
+        if gpu is None or gpu.enqueue is None or gpu.busy_at_most is None:
+            continue
+        if gpu.enqueue > max(timing.median / 2, _CLEARLY_SLOWER * gpu.busy_at_most):
+            idle = gpu.busy_at_most < _NO_WORK_SECONDS
+            bound = "at most " if gpu.ungated_samples > gpu.device_samples / 2 else ""
+            work = "no work" if idle else f"{bound}{duration(gpu.busy_at_most)} of work"
+            yield Finding(
+                CODE,
+                side=side,
+                message=(
+                    f"{timing.name} spends {duration(gpu.enqueue)} of its "
+                    f"{duration(timing.median)} on the host, to queue {work} for the GPU."
+                ),
+                remedy=_remedy(idle, has_graphs=bool(timing.cuda_graphs)),
+                confirmed=False,
+                effect=None if idle else timing.median / gpu.busy_at_most,
+            )
+
+
+def _remedy(idle: bool, has_graphs: bool) -> str:
+    if idle:
+        return 'If its work is on the CPU, pass device="cpu".'
+    cure = "larger inputs" if has_graphs else 'larger inputs or mode="reduce-overhead"'
+    return (
+        "The time is the host's, so anything that slows Python shows in it. To fill the GPU, try "
+        f'{cure}; to time the kernels alone, clock="device".'
+    )

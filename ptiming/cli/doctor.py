@@ -1,0 +1,20 @@
+"""ptiming doctor"""
+
+import argparse
+
+from ptiming.analysis.fitness import check_cuda, check_host
+from ptiming.cli.output import show
+from ptiming.sampling.checkup import examine_cuda, examine_host
+
+HELP = "Say whether this machine is fit to measure on, and what to change."
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    checks = [*check_host(examine_host()), *check_cuda(examine_cuda())]
+    from ptiming.report.text import checkup_report
+
+    show(checkup_report(checks))

@@ -1,0 +1,64 @@
+"""What `ptiming doctor` finds. None is what could not be read."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Load:
+    busy_cores: float  # Among those that this process may use.
+    stolen_share: float  # By the hypervisor, for other guests.
+
+
+@dataclass(frozen=True)
+class HostFacts:
+    clock: str
+    resolution_ns: float
+    floor_ns: float
+    counters: tuple[str, ...]
+    cores: int
+    quota_cores: float | None
+    load: Load | None
+    governors: tuple[str, ...]
+    torch: str | None
+    threads: int | None
+    allocator: str | None
+    allocator_is_tuned: bool
+
+
+@dataclass(frozen=True)
+class GpuFacts:
+    name: str
+    sm_mhz: int | None
+    max_sm_mhz: int | None
+    reasons: int | None
+    other_processes: int | None
+    why_silent: str
+
+
+@dataclass(frozen=True)
+class TimerTrial:
+    """ptiming's own kernels and events, tried on the first GPU."""
+
+    problem: str
+    floor_ns: float = 0.0
+    resolution_ns: float = 0.0
+    sm_mhz: float | None = None
+
+
+@dataclass(frozen=True)
+class CudaFacts:
+    problem: str  # Why there is no GPU.
+    cuda_version: int = 0
+    driver_version: str | None = None
+    torch_sees_gpus: bool | None = None
+    gpus: tuple[GpuFacts, ...] = ()
+    trial: TimerTrial | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    status: Literal["ok", "note", "warn"]
+    topic: str
+    evidence: str
+    remedy: str = ""

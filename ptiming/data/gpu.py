@@ -1,0 +1,55 @@
+"""What a run saw of its GPU. None is what could not be read."""
+
+from dataclasses import dataclass
+
+# NVML's bits for a clock that is held down. Its others mean idleness or a setting.
+_THROTTLES = {
+    0x4: "power cap",
+    0x8: "hardware slowdown",
+    0x10: "sync boost",
+    0x20: "software thermal slowdown",
+    0x40: "hardware thermal slowdown",
+    0x80: "power brake",
+    0x200: "board limit",
+}
+POWER_CAP = 0x4
+THROTTLING = sum(_THROTTLES)
+
+
+def throttle_names(reasons: int) -> tuple[str, ...]:
+    return tuple(name for bit, name in _THROTTLES.items() if reasons & bit)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Taken between rounds of samples."""
+
+    row: int  # How many samples came before it.
+    sm_mhz: float | None  # Measured on the device, or else NVML's.
+    reasons: int | None
+    other_processes: int | None
+    busy_processes: int | None  # Of those others.
+    # Running totals.
+    power_capped_ns: int | None
+    allocator_trips: int | None
+
+
+@dataclass(frozen=True)
+class GpuRecord:
+    index: int
+    name: str
+    max_sm_mhz: int | None
+    event_floor_ns: float
+    readings: tuple[Reading, ...]
+    # For each side, the allocator's trips to the driver during its samples on the other clock.
+    allocator_trips: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class CudaGraphs:
+    """Of a side that asked torch.compile for them, in the last of its first calls."""
+
+    calls: int
+    replays: int
+    recordings: int
+    skip_reason: str

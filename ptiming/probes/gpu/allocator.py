@@ -1,0 +1,37 @@
+"""Counts the trips that torch's caching allocator makes to the driver."""
+
+from ptiming.torch_adapter.cuda import allocator_backend, allocator_statistics
+
+# These count expandable segments' mappings too, which the counts of segments miss.
+_TRIPS = ("num_device_alloc", "num_device_free", "num_alloc_retries")
+
+
+class AllocatorProbe:
+    """It takes differences, and so never resets the user's statistics."""
+
+    def __init__(self, index: int) -> None:
+        self._index = index
+        self._backend = allocator_backend()
+        self._reserved: object = None
+        self._resizes = 0
+        self.problem = ""
+
+    def trips(self) -> int | None:
+        """A running count, or None if torch has not started or cannot say."""
+        if self._backend is None or self.problem:
+            return None
+        try:
+            statistics = allocator_statistics(self._index)
+            if self._backend == "cudaMallocAsync":
+                return self._count_resize(statistics["reserved_bytes"]["all"])
+            return sum(int(statistics[name]) for name in _TRIPS)
+        except (RuntimeError, KeyError):
+            self.problem = f"torch's {self._backend} allocator keeps no statistics"
+            return None
+
+    def _count_resize(self, reserved: dict[str, int]) -> int:
+        """That back end counts nothing. The size of its pool shows one trip or more."""
+        now = reserved["current"], reserved["peak"]
+        self._resizes += self._reserved not in (None, now)
+        self._reserved = now
+        return self._resizes

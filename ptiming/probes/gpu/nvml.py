@@ -1,0 +1,127 @@
+"""What NVML knows of one GPU. Any answer may be None: MIG, WSL and containers each lack some."""
+
+import contextlib
+import importlib
+import os
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ptiming._native import core
+
+_T = TypeVar("_T")
+
+# Time under the power cap. The thermal counter is left alone: its number has changed meaning.
+_POWER_CAPPED_NS = 74
+
+
+class Nvml:
+    """Only ever reads. `problem` says why some answers are missing."""
+
+    def __init__(self, gpu: core.GpuIdentity) -> None:
+        self.problem = ""
+        self._api: Any = None
+        self._gpu: Any = None
+        self._instance: Any = None  # Under MIG it has the processes, and its parent the clocks.
+        self._since_us = time.time_ns() // 1000
+        try:
+            api = importlib.import_module("pynvml")
+        except ImportError:
+            self.problem = "nvidia-ml-py is not installed"
+            return
+        try:
+            api.nvmlInit()
+        except api.NVMLError as error:
+            self.problem = f"NVML did not start: {error}"
+            return
+        self._api = api
+        self._find(gpu)
+
+    def close(self) -> None:
+        if self._api is not None:
+            with contextlib.suppress(self._api.NVMLError):
+                self._api.nvmlShutdown()  # It is counted, so the user's own use goes on.
+        self._api = self._gpu = None
+
+    def driver_version(self) -> str | None:
+        return self._ask(lambda api: str(api.nvmlSystemGetDriverVersion()))
+
+    def sm_mhz(self) -> int | None:
+        return self._ask(lambda api: int(api.nvmlDeviceGetClockInfo(self._gpu, api.NVML_CLOCK_SM)))
+
+    def memory_mhz(self) -> int | None:
+        return self._ask(lambda api: int(api.nvmlDeviceGetClockInfo(self._gpu, api.NVML_CLOCK_MEM)))
+
+    def max_sm_mhz(self) -> int | None:
+        return self._ask(
+            lambda api: int(api.nvmlDeviceGetMaxClockInfo(self._gpu, api.NVML_CLOCK_SM))
+        )
+
+    def reasons(self) -> int | None:
+        """The bits that say why the clock is below its maximum."""
+
+        def read(api: Any) -> int:
+            try:
+                return int(api.nvmlDeviceGetCurrentClocksEventReasons(self._gpu))
+            except api.NVMLError_FunctionNotFound:  # Before driver 535.
+                return int(api.nvmlDeviceGetCurrentClocksThrottleReasons(self._gpu))
+
+        return self._ask(read)
+
+    def power_capped_ns(self) -> int | None:
+        """A running total, which shows what comes and goes between two readings."""
+
+        def read(api: Any) -> int | None:
+            (field,) = api.nvmlDeviceGetFieldValues(self._gpu, [_POWER_CAPPED_NS])
+            return int(field.value.ullVal) if field.nvmlReturn == api.NVML_SUCCESS else None
+
+        return self._ask(read)
+
+    def other_processes(self, has_context: bool = True) -> tuple[int | None, int | None]:
+        """How many others hold a context, and how many of them have computed since NVML opened."""
+        listed = self._ask(lambda api: api.nvmlDeviceGetComputeRunningProcesses(self._instance))
+        if listed is None or (has_context and not listed):  # A list that lacks us hides others too.
+            return None, None
+        # Counted, not compared with ours: in a container, the numbers may be the host's.
+        others = len(listed) - has_context
+        if others == 0:
+            return 0, 0
+        samples = self._ask(
+            lambda api: api.nvmlDeviceGetProcessUtilization(self._gpu, self._since_us)
+        )
+        busy = {sample.pid for sample in samples or () if sample.smUtil > 0}
+        if samples and os.getpid() in {process.pid for process in listed}:
+            return others, len(busy - {os.getpid()})
+        return others, len(busy) - 1 if len(busy) > 1 else None
+
+    def _find(self, gpu: core.GpuIdentity) -> None:
+        """Never by index: NVML ignores CUDA_VISIBLE_DEVICES, and has an order of its own."""
+        api = self._api
+
+        def whole(handle: Any) -> tuple[Any, Any]:
+            return handle, handle
+
+        def sliced(instance: Any) -> tuple[Any, Any]:
+            return instance, api.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(instance)
+
+        lookups: tuple[Callable[[], tuple[Any, Any]], ...] = (
+            lambda: whole(api.nvmlDeviceGetHandleByUUID(f"GPU-{gpu.uuid}")),
+            lambda: sliced(api.nvmlDeviceGetHandleByUUID(f"MIG-{gpu.uuid}")),
+            lambda: whole(api.nvmlDeviceGetHandleByPciBusId(gpu.bus_id)),
+        )
+        for lookup in lookups:
+            with contextlib.suppress(api.NVMLError):
+                self._instance, self._gpu = lookup()
+                return
+        self.problem = f"NVML does not know GPU-{gpu.uuid}"
+
+    def _ask(self, question: Callable[[Any], _T]) -> _T | None:
+        if self._gpu is None:
+            return None
+        try:
+            return question(self._api)
+        except (self._api.NVMLError, AttributeError):  # An old pynvml lacks some functions.
+            return None
+
+    def why_silent(self) -> str:
+        return self.problem or "NVML does not tell here, as is usual under MIG, WSL or a container"

@@ -1,0 +1,62 @@
+"""Gathers the facts for `ptiming doctor`, in a process that has nothing else to measure."""
+
+import contextlib
+import importlib
+
+from ptiming._native import core
+from ptiming.data.checkup import CudaFacts, GpuFacts, HostFacts, TimerTrial
+from ptiming.probes import system
+from ptiming.probes.gpu.nvml import Nvml
+from ptiming.probes.gpu.sm_clock import SmClock
+from ptiming.timers.calibration import calibrate
+from ptiming.torch_adapter.devices import device_count
+from ptiming.torch_adapter.loaded import loaded_torch, torch_threads, torch_version
+
+
+def examine_host() -> HostFacts:
+    load, clock = system.load(), core.clock()  # Before torch has threads to add to it.
+    with contextlib.suppress(ImportError, OSError):
+        importlib.import_module("torch")
+    return HostFacts(
+        clock=clock.name,
+        resolution_ns=clock.resolution_ns,
+        floor_ns=clock.floor_ns,
+        counters=tuple(core.working_counters()),
+        cores=len(system.usable_cpus()),
+        quota_cores=system.quota_cores(),
+        load=load,
+        governors=system.governors(),
+        torch=torch_version(),
+        threads=torch_threads(),
+        allocator=system.allocator(),
+        allocator_is_tuned=system.allocator_is_tuned(),
+    )
+
+
+def examine_cuda() -> CudaFacts:
+    torch_sees_gpus = None if loaded_torch() is None else device_count("cuda") > 0
+    try:
+        version, started = core.cuda_version(), core.started_gpus()
+        identities = [core.identify_gpu(index) for index in range(max(core.gpu_count(), 1))]
+    except core.CudaError as error:
+        return CudaFacts(str(error), torch_sees_gpus=torch_sees_gpus)
+
+    gpus, driver = [], None
+    for index, identity in enumerate(identities):
+        with contextlib.closing(Nvml(identity)) as nvml:
+            driver = driver or nvml.driver_version()
+            others, _ = nvml.other_processes(has_context=index in started)
+            clocks = nvml.sm_mhz(), nvml.max_sm_mhz()
+            gpus.append(GpuFacts(identity.name, *clocks, nvml.reasons(), others, nvml.why_silent()))
+    return CudaFacts("", version, driver, torch_sees_gpus, tuple(gpus), _try_timers())
+
+
+def _try_timers() -> TimerTrial:
+    """On one GPU alone, since each context takes time and hundreds of megabytes."""
+    try:
+        with contextlib.closing(core.Gpu(0)) as gpu:
+            found = calibrate(gpu, 0, stream=0)
+            mhz = SmClock(gpu).mhz()
+    except core.CudaError as error:
+        return TimerTrial(str(error))
+    return TimerTrial(found.gate_problem, found.floor_ns, found.resolution_ns, mhz)

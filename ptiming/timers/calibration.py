@@ -1,0 +1,52 @@
+"""What CUDA events read when nothing runs between them, and in what steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptiming._native import core
+from ptiming.data.samples import NEVER_NS, SAMPLE, Method, Samples
+from ptiming.stats.centres import median
+
+_EMPTY_PAIRS, _GROWING_PAIRS = 32, 128
+_TIMEOUT_NS, _ATTEMPTS = 25_000_000, 3
+_DOCUMENTED_STEP_NS = 500.0
+_BLOCKING = "each launch waits for its kernel, as under CUDA_LAUNCH_BLOCKING=1 or a profiler"
+
+
+@dataclass(frozen=True)
+class Calibration:
+    floor_ns: float
+    resolution_ns: float
+    gate_problem: str  # Empty if the gate works.
+
+
+def calibrate(gpu: core.Gpu, index: int, stream: int) -> Calibration:
+    """Takes a few milliseconds, once the driver has compiled the kernels."""
+
+    def take(calls: np.ndarray, timeout_ns: int) -> Samples:
+        samples = np.zeros(len(calls), SAMPLE)
+        samples["calls"] = calls
+        loop = core.Loop((int,), (), (), None)
+        loop.run(core.EventStopwatch([index], gpu, stream, [timeout_ns]), samples, NEVER_NS)
+        return samples[: loop.finished]
+
+    # Ungated, ever more empty calls between the events sweep the values that they can take.
+    resolution_ns = _step_ns(take(np.arange(_GROWING_PAIRS), timeout_ns=0)["elapsed_ns"])
+    try:
+        for _ in range(_ATTEMPTS):
+            empty = take(np.zeros(_EMPTY_PAIRS), _TIMEOUT_NS)
+            if empty["method"][-1] == int(Method.GATED):
+                # A mean sees between the steps, where a median cannot.
+                middle = np.sort(empty["elapsed_ns"])[_EMPTY_PAIRS // 4 : -_EMPTY_PAIRS // 4]
+                return Calibration(float(middle.mean()), resolution_ns, "")
+    except core.CudaError as error:
+        core.synchronize_gpus([index])  # Raises if it is a kernel of the user's that has failed.
+        return Calibration(0.0, resolution_ns, str(error))
+    return Calibration(0.0, resolution_ns, _BLOCKING)
+
+
+def _step_ns(spans_ns: np.ndarray) -> float:
+    gaps = np.diff(np.sort(spans_ns))
+    gaps = gaps[gaps > 1]  # The driver's float32 can be a nanosecond out.
+    return median(gaps.astype(np.float64)) if len(gaps) else _DOCUMENTED_STEP_NS

@@ -1,0 +1,89 @@
+"""Both clocks of a GPU in the native loop: the host's between waits, and the device's own."""
+
+from dataclasses import replace
+
+from ptiming._native import core
+from ptiming.data.samples import GPU_COLUMNS, Method, Samples
+from ptiming.data.settings import ClockName
+from ptiming.data.trace import Machine, Unavailable
+from ptiming.timers.calibration import calibrate
+from ptiming.timers.gating import Gating
+from ptiming.timers.host import run_loop
+from ptiming.timers.protocol import Timer
+from ptiming.timers.workload import Workload
+from ptiming.torch_adapter.cuda import current_stream
+
+DEVICE_TIMES, GATE = "device times", "the gate"
+
+
+class CudaTimer:
+    """`run` is on the clock of the verdict. Its owner closes it."""
+
+    def __init__(
+        self,
+        workload: Workload,
+        host: Timer,
+        index: int,
+        clock: ClockName,
+        unavailable: Unavailable,
+    ) -> None:
+        self.index = index
+        self.identity = core.identify_gpu(index)
+        self.gpu = core.Gpu(index)
+        self._workload = workload
+        self._host = host
+        self._machine = host.machine()
+        self._on_device = clock == "device"
+        self._gating = Gating(len(workload.subjects), all_or_none=self._on_device)
+        try:
+            self.calibration = calibrate(self.gpu, index, current_stream(index))
+        except BaseException:
+            self.close()
+            raise
+        if self.calibration.gate_problem:
+            unavailable[GATE] = self.calibration.gate_problem
+
+    def close(self) -> None:
+        self.gpu.close()
+
+    def machine(self) -> Machine:
+        machine = replace(self._machine, counters=(*self._machine.counters, *GPU_COLUMNS))
+        if not self._on_device:
+            return machine
+        floor_ns, resolution_ns = self.calibration.floor_ns, self.calibration.resolution_ns
+        return replace(machine, clock="cuda events", floor_ns=floor_ns, resolution_ns=resolution_ns)
+
+    def now_ns(self) -> int:
+        return self._host.now_ns()
+
+    def synchronize(self) -> None:
+        core.synchronize_gpus(self._awaited())
+
+    def run(self, samples: Samples, deadline_ns: int) -> int:
+        return self._run(samples, deadline_ns, self._on_device)
+
+    def run_on_other_clock(self, samples: Samples, deadline_ns: int) -> int:
+        return self._run(samples, deadline_ns, not self._on_device)
+
+    def _run(self, samples: Samples, deadline_ns: int, on_device: bool) -> int:
+        done = 0
+        while len(rest := samples[done:]):
+            stopwatch = self._events(rest) if on_device else core.WallStopwatch(self._awaited())
+            taken = rest[: run_loop(self._workload, stopwatch, rest, deadline_ns)]
+            self._gating.learn(taken)
+            done += len(taken)
+            # After a timeout the loop comes back, for the gating to be thought over.
+            if len(taken) == 0 or taken["method"][-1] != int(Method.TIMED_OUT):
+                break
+        return done
+
+    def _events(self, samples: Samples) -> core.Stopwatch:
+        timeouts_ns = self._gating.timeouts_ns(int(samples["calls"].max()))
+        if self.calibration.gate_problem:
+            timeouts_ns = [0] * len(timeouts_ns)
+        stream = current_stream(self.index)
+        return core.EventStopwatch(self._awaited(), self.gpu, stream, timeouts_ns)
+
+    def _awaited(self) -> list[int]:
+        """Looked up each time, since any call may start another GPU."""
+        return core.started_gpus() if self._machine.device == "cuda" else [self.index]

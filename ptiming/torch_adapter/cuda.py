@@ -1,0 +1,62 @@
+"""torch's side of CUDA. Nothing here starts it."""
+
+from typing import Any
+
+from ptiming.torch_adapter.loaded import loaded_torch
+
+
+def current_device_and_stream() -> tuple[int, int] | None:
+    if (torch := _started_torch()) is None:
+        return None
+    # The public forms check their arguments and build objects, for several microseconds.
+    index = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)()
+    return index, _raw_stream(torch, index)
+
+
+def current_stream(index: int) -> int:
+    """The driver's handle. Without torch, work goes to the legacy stream, which is 0."""
+    torch = _started_torch()
+    return 0 if torch is None else _raw_stream(torch, index)
+
+
+def is_capturing() -> bool:
+    torch = _started_torch()
+    try:
+        return torch is not None and bool(torch.cuda.is_current_stream_capturing())
+    except RuntimeError:  # Whatever has failed, the next wait says so better.
+        return False
+
+
+def gpu_of(value: Any) -> int | None:
+    torch = loaded_torch()
+    on_gpu = torch is not None and isinstance(value, torch.Tensor) and value.is_cuda
+    return value.device.index if on_gpu else None
+
+
+def allocator_backend() -> str | None:
+    torch = _started_torch()
+    return None if torch is None else str(torch.cuda.get_allocator_backend())
+
+
+def allocator_statistics(index: int) -> Any:
+    """memory_stats() would flatten and sort them all first."""
+    return loaded_torch().cuda.memory_stats_as_nested_dict(index)
+
+
+def may_use_tf32() -> bool:
+    """Whether float32 products may keep ten bits, as cuDNN's convolutions do by default."""
+    if (torch := _started_torch()) is None:
+        return False
+    # Not allow_tf32, which raises once both generations of these settings have been used.
+    users = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn
+    return any(user.fp32_precision == "tf32" for user in users)
+
+
+def _started_torch() -> Any:
+    torch = loaded_torch()
+    return torch if torch is not None and torch.cuda.is_initialized() else None
+
+
+def _raw_stream(torch: Any, index: int) -> int:
+    quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return int(quick(index) if quick else torch.cuda.current_stream(index).cuda_stream)

@@ -1,0 +1,116 @@
+"""The host's half of `ptiming doctor`, on made-up /proc and /sys. tests/cuda has the GPU's."""
+
+import pytest
+import torch
+
+from ptiming.cli import main
+from ptiming.probes import system
+from tests.helpers import prose
+from tests.test_cuda import needs_no_driver
+
+HEALTHY = {
+    "proc/self/cgroup": "0::/user.slice/job\n",
+    "proc/self/maps": "7f00-7f01 r-xp 0 0:0 1 /usr/lib/libc.so.6\n",
+    "sys/fs/cgroup/user.slice/job/cpu.max": "max 100000\n",
+    **{
+        f"sys/devices/system/cpu/cpu{n}/cpufreq/scaling_governor": "performance\n" for n in range(4)
+    },
+}
+VERSION_1 = {
+    "proc/self/cgroup": "5:cpuset:/\n4:cpu,cpuacct:/docker/abc\n",
+    "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000\n",
+}
+
+
+@pytest.fixture
+def doctor(tmp_path, monkeypatch, capsys):
+    """On four of five cores. `ticks` is what each spends while it looks: user, idle, stolen."""
+
+    def write(files):
+        for path, text in files.items():
+            (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / path).write_text(text)
+
+    def stat(user, idle, stolen):
+        ours = [f"cpu{n} {user} 0 0 {idle} 0 0 0 {stolen} 0 0" for n in range(4)]
+        return {
+            "proc/stat": "\n".join(
+                ["cpu  1 2 3 4 5 6 7 8", *ours, f"cpu4 {9 * idle} 0 0 0 0 0 0 0"]
+            )
+        }
+
+    def run(files=HEALTHY, ticks=(0, 50, 0), threads=4):
+        write(files | stat(0, 0, 0))
+        monkeypatch.setattr(system, "ROOT", tmp_path)
+        monkeypatch.setattr(system, "usable_cpus", lambda: {0, 1, 2, 3})
+        monkeypatch.setattr(system.time, "sleep", lambda _: write(stat(*ticks)))
+        monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+        assert main(["doctor"]) == 0
+        report = capsys.readouterr().out
+        assert len(report.splitlines()) <= 24
+        return prose(report)
+
+    return run
+
+
+def test_a_healthy_host_gets_no_warning(doctor):
+    report = doctor()
+    for line in "ok cores 4,", "ok load Others keep 0.0", "ok governor", "ok threads":
+        assert line in report
+
+
+@needs_no_driver
+def test_it_says_that_there_is_no_gpu_and_that_none_has_been_tried(doctor):
+    assert "No GPU: there is no NVIDIA driver" in doctor()
+    assert "has not yet run on hardware" in doctor()
+
+
+@pytest.mark.parametrize(
+    ("files", "quota"),
+    [
+        ({"sys/fs/cgroup/user.slice/job/cpu.max": "150000 100000\n"}, "1.5"),
+        ({"sys/fs/cgroup/user.slice/cpu.max": "50000 100000\n"}, "0.5"),
+        ({"sys/fs/cgroup/cpu.max": "100000 100000\n"}, "1"),
+        (VERSION_1 | {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "120000\n"}, "1.2"),
+        (VERSION_1 | {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "-1\n"}, None),
+        ({"sys/fs/cgroup/cpu.max": "800000 100000\n"}, None),
+    ],
+)
+def test_a_quota_is_found_wherever_it_is_set(doctor, files, quota):
+    report = doctor(HEALTHY | files)
+    assert ("Set OMP_NUM_THREADS=1" in report) is (quota is not None)
+    assert f"quota is the time of {quota}." in report if quota else "ok cores" in report
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"ticks": (25, 25, 0)}, "warn load Others keep 2.0 of the cores busy."),
+        ({"ticks": (0, 45, 5)}, "the hypervisor takes 10%"),
+        ({"threads": 16}, "uses 16, on 4 usable cores. Set OMP_NUM_THREADS=4"),
+        (
+            {
+                "files": HEALTHY
+                | {"sys/devices/system/cpu/cpu3/cpufreq/scaling_governor": "powersave"}
+            },
+            "warn governor performance, powersave",
+        ),
+        (
+            {"files": {"proc/self/maps": "/lib/libc.so.6\n/opt/libjemalloc.so.2\n"}},
+            "ok allocator jemalloc.",
+        ),
+    ],
+)
+def test_each_trouble_is_named(doctor, keywords, words):
+    assert words in doctor(**keywords)
+
+
+def test_fixed_malloc_thresholds_are_seen(doctor, monkeypatch):
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "1073741824")
+    assert "glibc, with fixed thresholds" in doctor()
+
+
+def test_a_system_that_tells_nothing_is_not_called_idle(doctor):
+    report = doctor(files={}, ticks=(0, 0, 0))
+    assert "note load Unavailable" in report
+    assert "note governor Unavailable" in report

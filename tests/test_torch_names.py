@@ -1,0 +1,109 @@
+"""What the CUDA layer asks of torch, against the installed one. It needs no GPU."""
+
+import importlib
+import inspect
+import logging
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import ptiming
+from ptiming.torch_adapter.cuda_graphs import watching_cuda_graphs
+from tests.cuda import fake_torch
+from tests.helpers import codes, run_python
+
+
+def leaves(namespace, path=()):
+    for name, value in vars(namespace).items():
+        if isinstance(value, SimpleNamespace):
+            yield from leaves(value, (*path, name))
+        else:
+            yield (*path, name), value
+
+
+@pytest.mark.parametrize("module", ["torch", "torch._dynamo.eval_frame"])
+def test_the_fake_has_only_what_torch_has(module):
+    stubs = (Path(torch.__file__).parent / "_C" / "__init__.pyi").read_text()
+    for path, fake in leaves(fake_torch.FakeTorch(None).modules[module]):
+        if path[0] == "_C" and torch.version.cuda is None:  # A CPU build declares most of these.
+            assert f"def {path[1]}(" in stubs or path[1] == "_cuda_hasPrimaryContext"
+            continue
+        real = importlib.import_module(module)
+        for name in path:
+            real = getattr(real, name)
+        if inspect.isfunction(real):
+            inspect.signature(real).bind(*inspect.signature(fake).parameters)
+    assert {"capture_begin", "replay"} <= vars(torch.cuda.CUDAGraph).keys()
+    assert "cuda_stream: _int" in stubs
+
+
+def test_the_allocators_statistics_have_those_names():
+    for name in "num_device_alloc", "num_device_free", "num_alloc_retries", "reserved_bytes.{all":
+        assert name in torch.cuda.memory_stats.__doc__
+    assert "cudaMallocAsync" in torch.cuda.get_allocator_backend.__doc__
+
+
+def test_inductors_reason_for_a_skip_is_read_and_still_logged(caplog):
+    from torch._dynamo.utils import counters
+    from torch._inductor.cudagraph_utils import log_cudagraph_skip_and_bump_counter
+
+    logger = logging.getLogger(fake_torch.SKIP_LOG)
+    logger.addHandler(caplog.handler)
+    with watching_cuda_graphs() as seen:
+        log_cudagraph_skip_and_bump_counter("skipping cudagraphs due to cpu device (x). Found from")
+    logger.removeHandler(caplog.handler)
+    del counters["inductor"]["cudagraph_skips"]
+    assert (seen.skip_reason, logger.filters) == ("cpu device (x)", [])
+    assert "cpu device" in caplog.text
+
+
+def test_tf32_is_read_under_both_generations_of_its_settings():
+    source = """
+        import torch
+        from ptiming.torch_adapter.cuda import may_use_tf32
+        print(may_use_tf32())
+        torch.cuda.is_initialized = lambda: True
+        print(may_use_tf32())
+        torch.backends.cudnn.allow_tf32 = False
+        print(may_use_tf32())
+        torch.backends.cuda.matmul.fp32_precision = "tf32"
+        print(may_use_tf32())
+    """
+    assert run_python(source).split() == ["False", "True", "False", "True"]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "asks"),
+    [
+        ({"mode": "reduce-overhead"}, True),
+        ({"options": {"triton.cudagraphs": True}}, True),
+        ({"backend": "cudagraphs"}, True),
+        ({"mode": "max-autotune"}, False),  # On a CPU.
+        ({}, False),
+        ({"backend": lambda graph, inputs: graph}, False),
+    ],
+)
+def test_a_request_for_graphs_is_seen_through_a_wrapper(keywords, asks):
+    model = torch.nn.Tanh()
+    model.compile(**keywords)
+    before = torch._dynamo.eval_frame._callback_from_stance, dict(vars(torch.cuda.CUDAGraph))
+    with torch.compiler.set_stance("force_eager"):  # So that nothing need compile.
+        result = ptiming.measure(lambda: model(torch.ones(2)), budget=0)
+    assert codes(result) == ["cudagraphs-skipped"] * asks
+    assert before == (
+        torch._dynamo.eval_frame._callback_from_stance,
+        dict(vars(torch.cuda.CUDAGraph)),
+    )
+
+
+@pytest.mark.slow
+def test_reduce_overhead_on_a_cpu_is_told_that_it_does_nothing():
+    def function(x):
+        return x.sin() + 1
+
+    compiled = torch.compile(function, mode="reduce-overhead")
+    result = ptiming.compare(function, compiled, args=torch.ones(8), budget=0.1)
+    (finding,) = [finding for finding in result.findings if finding.code == "cudagraphs-skipped"]
+    assert (finding.side, "not on a GPU" in finding.message) == ("candidate", True)
