@@ -9,8 +9,9 @@ import pytest
 from ptiming._native import core
 from ptiming.data.gpu import throttle_names
 from tests.cuda.build import CXX
+from tests.helpers import run_python
 from tests.test_cuda import needs_doubles
-from tools import nvidia, ptx
+from tools import nvidia
 
 pytestmark = [pytest.mark.slow, needs_doubles]
 
@@ -73,7 +74,9 @@ def test_the_throttle_bits_are_nvml_hs():
 
 
 def test_the_shipped_ptx_is_that_of_its_source():
-    assert ptx.compile_ptx() == core.PTX, "run `make ptx`, and build again"
+    # In a process of its own: NVRTC resets the locale.
+    fresh = run_python("from tools.ptx import compile_ptx; print(compile_ptx())", cwd=nvidia.ROOT)
+    assert fresh == core.PTX.strip(), "run `make ptx`, and build again"
     assert ".version 8.0\n.target sm_60\n" in core.PTX
 
 

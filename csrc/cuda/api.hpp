@@ -71,6 +71,7 @@ class Function {
 
   void operator()(Parameters... arguments) const { check(pointer_(arguments...)); }
 
+  // NOLINTNEXTLINE(modernize-use-nodiscard): a destructor has no use for the result.
   Result unchecked(Parameters... arguments) const noexcept { return pointer_(arguments...); }
 
   void check(Result result) const {

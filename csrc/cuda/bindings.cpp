@@ -47,7 +47,7 @@ void bind_devices(py::module_& module) {
 }
 
 // The GIL guards the pool and the parts that are made on first use.
-void bind_gpu(py::module_& module) {
+void bind_gpu(const py::module_& module) {
   py::class_<Gpu>(module, "Gpu")
       .def(py::init<int>(), "index"_a)
       .def("close", &Gpu::close)
@@ -80,7 +80,7 @@ void bind_gpu(py::module_& module) {
           Unlocked());
 }
 
-void bind_stopwatches(py::module_& module) {
+void bind_stopwatches(const py::module_& module) {
   py::class_<WallStopwatch, Stopwatch>(module, "WallStopwatch")
       .def(py::init<const std::vector<int>&>(), "indices"_a);
   py::class_<EventStopwatch, Stopwatch>(module, "EventStopwatch")

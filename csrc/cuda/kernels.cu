@@ -81,9 +81,9 @@ extern "C" __global__ void count_cycles(volatile ptiming::cuda::ClockWords* word
 }
 
 // Reads a buffer of zeros through the L2 cache. The store keeps the loads from being dropped.
-extern "C" __global__ void read_through(long long* zeros, long long count) {
+extern "C" __global__ void read_through(unsigned long long* zeros, long long count) {
   const long long stride = static_cast<long long>(gridDim.x) * blockDim.x;
-  long long any = 0;
+  unsigned long long any = 0;
   for (long long i = (blockIdx.x * blockDim.x) + threadIdx.x; i < count; i += stride) {
     any |= zeros[i];
   }

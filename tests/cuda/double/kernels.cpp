@@ -70,7 +70,7 @@ Task probe(volatile ptiming::cuda::ClockWords* words, long long span_ns) {
   return task;
 }
 
-Task reader(long long* zeros, long long count, unsigned blocks, unsigned threads) {
+Task reader(unsigned long long* zeros, long long count, unsigned blocks, unsigned threads) {
   knob("bytes_read") += count * 8;
   Task task;
   task.run = [=](Ns start) {
@@ -93,7 +93,7 @@ Task shipped_kernel(const std::string& name, unsigned blocks, unsigned threads, 
   const auto number = [&](int index) { return *static_cast<long long*>(arguments[index]); };
   Task task;
   if (name == "read_through") {
-    task = reader(static_cast<long long*>(memory), number(1), blocks, threads);
+    task = reader(static_cast<unsigned long long*>(memory), number(1), blocks, threads);
   } else if (blocks * threads != 1) {
     violate(name + " is written for one thread");
   } else if (name == "hold_stream") {
