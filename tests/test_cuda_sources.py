@@ -41,13 +41,17 @@ def test_every_prototype_and_constant_is_cuda_hs(headers):
     text = API.read_text()
     functions = re.findall(r'(\w+)\{\s*library,\s*((?:"\w+"(?:,\s*)?)+)\}', text)
     constants = re.findall(r"constexpr \w+ (k\w+) = \d+; +// (\w+)", text)
-    assert len(functions) == text.count("\n  Function<") > 30
+    assert len(functions) == len(re.findall(r"\n  (Function|Optional)<", text)) > 30
     assert len(constants) == text.count("constexpr") > 30
 
     lines = ["#include <cuda.h>", f'#include "{API}"', SAME_ABI, "using namespace ptiming::cuda;"]
     for member, quoted in functions:
         *newer, name = re.findall(r"\w+", quoted)
         ours, theirs = f"decltype(Api::{member})", f"decltype(as_ours(&{name}))"
+        if re.search(rf"Optional<.*> {member}", text):
+            if headers == nvidia.OLDEST_HEADERS:
+                continue
+            ours += "::value_type"
         lines.append(f"static_assert(std::is_same_v<{ours}, {theirs}>);")
         if not newer:  # A name that the header redirects is exported with an older meaning.
             lines.append(f'static_assert(std::string_view(EXPANDED({name})) == "{name}");')

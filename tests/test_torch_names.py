@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import ptiming
-from ptiming.torch_adapter.cuda_graphs import watching_cuda_graphs
+from ptiming.torch_adapter.cuda_graphs import awaits_backward, watching_cuda_graphs
 from tests.cuda import fake_torch
 from tests.helpers import codes, run_python
 
@@ -23,7 +23,7 @@ def leaves(namespace, path=()):
             yield (*path, name), value
 
 
-@pytest.mark.parametrize("module", ["torch", "torch._dynamo.eval_frame"])
+@pytest.mark.parametrize("module", fake_torch.FakeTorch(None).modules)
 def test_the_fake_has_only_what_torch_has(module):
     stubs = (Path(torch.__file__).parent / "_C" / "__init__.pyi").read_text()
     for path, fake in leaves(fake_torch.FakeTorch(None).modules[module]):
@@ -37,6 +37,13 @@ def test_the_fake_has_only_what_torch_has(module):
             inspect.signature(real).bind(*inspect.signature(fake).parameters)
     assert {"capture_begin", "replay"} <= vars(torch.cuda.CUDAGraph).keys()
     assert "cuda_stream: _int" in stubs
+
+
+def test_a_pending_backward_has_that_name():
+    from torch._inductor.cudagraph_trees import CUDAGraphTreeManager
+
+    assert "self.running_forwards_with_pending_backwards" in inspect.getsource(CUDAGraphTreeManager)
+    assert not awaits_backward()
 
 
 def test_the_allocators_statistics_have_those_names():
@@ -62,16 +69,20 @@ def test_inductors_reason_for_a_skip_is_read_and_still_logged(caplog):
 def test_tf32_is_read_under_both_generations_of_its_settings():
     source = """
         import torch
-        from ptiming.torch_adapter.cuda import may_use_tf32
-        print(may_use_tf32())
+        from ptiming.probes.reachable import reachable
+        from ptiming.torch_adapter.cuda import uses_tf32
+        linear, conv = torch.nn.Linear(1, 1), torch.nn.Sequential(torch.nn.Conv1d(1, 1, 1))
+        def show():
+            print(*(int(uses_tf32(reachable(call))) for call in (linear, lambda: conv(0))), sep="")
+        show()
         torch.cuda.is_initialized = lambda: True
-        print(may_use_tf32())
+        show()
         torch.backends.cudnn.allow_tf32 = False
-        print(may_use_tf32())
+        show()
         torch.backends.cuda.matmul.fp32_precision = "tf32"
-        print(may_use_tf32())
+        show()
     """
-    assert run_python(source).split() == ["False", "True", "False", "True"]
+    assert run_python(source).split() == ["00", "01", "00", "11"]
 
 
 @pytest.mark.parametrize(

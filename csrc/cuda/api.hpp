@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <initializer_list>
+#include <optional>
 
 struct CUctx_st;
 struct CUevent_st;
@@ -60,6 +61,7 @@ constexpr unsigned kMappedToDevice = 2;  // CU_MEMHOSTALLOC_DEVICEMAP
 
 // The first of `names` that the library exports. Throws if there is none.
 void* find_symbol(void* library, std::initializer_list<const char*> names);
+bool exports(void* library, const char* name);
 [[noreturn]] void throw_error(Result result, const char* function);
 
 template <typename... Parameters>
@@ -87,6 +89,16 @@ class Function {
   Pointer pointer_;
 };
 
+// Empty where the driver is too old for it.
+template <typename... Parameters>
+struct Optional : std::optional<Function<Parameters...>> {
+  Optional(void* library, const char* name) {
+    if (exports(library, name)) {
+      this->emplace(library, name);
+    }
+  }
+};
+
 // Exact export names. Without its suffix, a name can be an older function with other parameters;
 // and cuGetProcAddress answers the same name with other parameters in other versions.
 struct Api {
@@ -112,6 +124,7 @@ struct Api {
   Function<ContextHandle> push_context{library, "cuCtxPushCurrent_v2"};
   Function<ContextHandle*> pop_context{library, "cuCtxPopCurrent_v2"};
   Function<> synchronize_context{library, "cuCtxSynchronize"};
+  Optional<ContextHandle, Event> make_context_wait{library, "cuCtxWaitEvent"};
 
   Function<Stream*, unsigned> create_stream{library, "cuStreamCreate"};
   Function<Stream> destroy_stream{library, "cuStreamDestroy_v2"};

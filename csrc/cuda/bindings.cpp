@@ -51,7 +51,12 @@ void bind_gpu(const py::module_& module) {
   py::class_<Gpu>(module, "Gpu")
       .def(py::init<int>(), "index"_a)
       .def("close", &Gpu::close)
-      .def("measure_mhz", [](Gpu& gpu) { return gpu.probe().measure_mhz(); })
+      .def("measure_mhz",
+           [](Gpu& gpu) {
+             ClockProbe& probe = gpu.probe();
+             const py::gil_scoped_release unlocked;
+             return probe.measure_mhz();
+           })
       .def(
           "flush_l2",
           [](Gpu& gpu, std::uintptr_t stream) { gpu.flush().enqueue(as_stream(stream)); },

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 
 #include "kernels.hpp"
@@ -21,7 +22,8 @@ class ClockProbe {
   ClockProbe& operator=(const ClockProbe&) = delete;
 
   // Nothing if the device's timer stood still, or the probe was moved to another SM.
-  [[nodiscard]] std::optional<double> measure_mhz() const {
+  [[nodiscard]] std::optional<double> measure_mhz() {
+    const std::scoped_lock one_at_a_time(mutex_);
     constexpr long long kSpanNs = 100'000;
     kernels_.launch(kernel_, Grid{}, stream_.get(), words_.on_device(), kSpanNs);
     kernels_.context().enter()->synchronize_stream(stream_.get());
@@ -37,6 +39,7 @@ class ClockProbe {
   Kernel kernel_;
   Shared<ClockWords> words_;
   Owned<Stream> stream_;  // Its own, so that it does not queue behind the user's work.
+  std::mutex mutex_;
 };
 
 }  // namespace ptiming::cuda

@@ -70,6 +70,8 @@ void* find_symbol(void* library, std::initializer_list<const char*> names) {
               ", and ptiming needs CUDA 12.0 (driver 525)");
 }
 
+bool exports(void* library, const char* name) { return symbol(library, name) != nullptr; }
+
 void throw_error(Result result, const char* function) {
   throw Error(explain(*bound, result, function));
 }

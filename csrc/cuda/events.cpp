@@ -16,6 +16,14 @@ EventPair::EventPair(EventPool& pool, Stream stream) : pool_(pool), stream_(stre
 // They may still be pending. Recording an event again simply replaces what it waited for.
 EventPair::~EventPair() { pool_.spare_.splice(pool_.spare_.begin(), events_); }
 
+void EventPair::hold_back(const Context& other) const {
+  if (const auto& make_wait = driver().make_context_wait) {
+    stop();  // Borrowed: recording it again does not change what is waited for.
+    const Context::Scope scope(context());
+    make_wait->unchecked(other.handle(), events_.back().get());  // Without it, less is seen.
+  }
+}
+
 void EventPair::start() const { context().enter()->record_event(events_.front().get(), stream_); }
 
 void EventPair::stop() const { context().enter()->record_event(events_.back().get(), stream_); }

@@ -32,6 +32,8 @@ class EventPair {
   [[nodiscard]] const Context& context() const noexcept { return pool_.context_; }
   [[nodiscard]] Stream stream() const noexcept { return stream_; }
 
+  // Makes all later work of a context wait until the stream has come this far, if the driver can.
+  void hold_back(const Context& other) const;
   void start() const;
   void stop() const;
   void wait() const;

@@ -49,6 +49,10 @@ void EventStopwatch::time(const Call& call, Sample& sample) const {
   if (timeout_ns > 0) {
     const Gate::Hold hold(gpu_.gate());
     hold.block(stream_, timeout_ns);
+    // Or work on other streams would be done before the start event.
+    for (const Context& context : contexts()) {
+      events.hold_back(context);
+    }
     enqueue(call, events, sample);
     // The release is a mere store, and could reach the device before the last launch does.
     for (const std::int64_t end_ns = clock_.now_ns() + kDeliveryNs; clock_.now_ns() < end_ns;) {

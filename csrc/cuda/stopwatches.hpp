@@ -20,6 +20,7 @@ class CudaStopwatch : public Stopwatch {
   void settle() const final;
 
  protected:
+  [[nodiscard]] const std::list<Context>& contexts() const noexcept { return contexts_; }
   void wait_without_gil() const;
 
  private:

@@ -2,44 +2,55 @@
 
 import bisect
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ptiming.data.gpu import POWER_CAP, THROTTLING, Reading
-from ptiming.data.samples import Floats, Integers, Method, Role, Samples, rows_of
+from ptiming.data.samples import Floats, Integers, Method, Role, Samples
 from ptiming.data.summary import GpuConditions, GpuTiming, Ramp, Throttling
 from ptiming.data.trace import Trace
-from ptiming.stats.centres import median
+from ptiming.stats.centres import median, spread
 
 _FEWEST_TO_COMPARE = 3
+_NOTABLE_CAPPED_SHARE = 0.05
+_STANDARD_ERRORS = 5
+_SMALLEST_ESCAPE_NS, _RAREST_ESCAPE = 10_000, 0.02
 
 
 def describe_gpu_timing(trace: Trace, side: int, rows: Integers) -> GpuTiming | None:
     if trace.gpu is None:
         return None
-    tables = [trace.samples, trace.other_clock]
-    timed = [trace.samples[rows], trace.other_clock[rows_of(trace.other_clock, side, Role.PAIRED)]]
-    floors_ns = [trace.machine.floor_ns, 0.0]  # The host's is nothing beside a wait for a GPU.
-    on_device, on_wall = (0, 1) if trace.settings.clock == "device" else (1, 0)
-    floors_ns[on_device] = trace.gpu.event_floor_ns
-    wall, device, events = timed[on_wall], timed[on_device], tables[on_device]
-
-    own = events[events["side"] == side]
+    extra = trace.extra_samples[trace.extra_samples["side"] == side]
+    own, other = trace.samples[rows], extra[extra["role"] == int(Role.PAIRED)]
+    on_device = trace.settings.clock == "device"
+    device, wall = (own, other) if on_device else (other, own)
     held = device[device["method"] == int(Method.GATED)]
-    timed_out = own[own["method"] == int(Method.TIMED_OUT)]
+    timed_out = extra[extra["method"] == int(Method.TIMED_OUT)]
+    floor_ns = trace.gpu.event_floor_ns
     return GpuTiming(
-        wall=_typical(wall, "elapsed_ns", floors_ns[on_wall]),
+        # The host clock's floor is nothing beside a wait for a GPU.
+        wall=_typical(wall, "elapsed_ns", 0 if on_device else trace.machine.floor_ns),
         enqueue=_typical(wall, "enqueue_ns"),
-        device=_typical(device, "elapsed_ns", floors_ns[on_device]),
-        device_samples=len(device),
-        ungated_samples=len(device) - len(held),
+        device=_typical(held if len(held) else device, "elapsed_ns", floor_ns),
+        is_ungated=len(held) == 0 < len(device),
         timeouts=len(timed_out),
         # Until it timed out, the gate closed the gaps of those samples too.
-        busy_at_most=_typical(held if len(held) else timed_out, "elapsed_ns", floors_ns[on_device]),
-        escaped=_typical(device, "escaped_ns"),
+        busy_at_most=_typical(held if len(held) else timed_out, "elapsed_ns", floor_ns),
+        escaped=_escaped(device, trace.gpu.escape_floor_ns),
         allocator_trips=trace.gpu.allocator_trips[side],
     )
+
+
+def _escaped(samples: Samples, floor_ns: float) -> float:
+    """On average, since only some calls may do it. A rare stall of the host's does not count."""
+    beyond_ns = samples["escaped_ns"] - floor_ns
+    clear = beyond_ns > _SMALLEST_ESCAPE_NS
+    count = np.count_nonzero(clear)
+    if count <= min(len(samples) / 2, max(_FEWEST_TO_COMPARE, _RAREST_ESCAPE * len(samples))):
+        return 0.0
+    return median(beyond_ns[clear] / samples["calls"][clear]) * float(clear.mean()) * 1e-9
 
 
 def _typical(samples: Samples, column: str, floor_ns: float = 0.0) -> float | None:
@@ -58,21 +69,28 @@ def describe_gpu(trace: Trace) -> GpuConditions | None:
     # For each timed sample, the reading before it.
     spans = np.searchsorted([reading.row for reading in readings[1:-1]], timed, side="right")
 
-    trips = _known(readings, "allocator_trips")
     busy = [reading.busy_processes for reading in readings if reading.other_processes]
     return GpuConditions(
         name=trace.gpu.name,
         sm_mhz=_median_mhz(readings),
+        max_sm_mhz=trace.gpu.max_sm_mhz,
         throttling=_throttling(trace, readings, timed, spans, trace.gpu.max_sm_mhz),
         ramp=_ramp(readings, spans),
         other_processes=max(_known(readings, "other_processes"), default=0),
         busy_processes=max((count for count in busy if count is not None), default=None),
-        allocator_trips=max(0, trips[-1] - trips[0]) if trips else 0,
+        allocator_trips=_rise(readings, "allocator_trips"),
+        trips_are_pinned=any(trace.gpu.allocator_trips),
+        graph_recordings=_rise(readings, "graph_recordings"),
     )
 
 
 def _known(readings: Sequence[Reading], field: str) -> list[int]:
     return [value for reading in readings if (value := getattr(reading, field)) is not None]
+
+
+def _rise(readings: Sequence[Reading], field: str) -> int:
+    totals = _known(readings, field)
+    return max(0, totals[-1] - totals[0]) if totals else 0
 
 
 def _median_mhz(readings: Sequence[Reading]) -> float | None:
@@ -111,13 +129,20 @@ def _throttling(
 
 
 def _was_capped(before: Reading, after: Reading) -> bool:
-    totals = before.power_capped_ns, after.power_capped_ns
-    return totals[0] is not None and totals[1] is not None and totals[1] > totals[0]
+    if before.power_capped_ns is None or after.power_capped_ns is None:
+        return False
+    capped_ns = after.power_capped_ns - before.power_capped_ns
+    return capped_ns > _NOTABLE_CAPPED_SHARE * (after.at_ns - before.at_ns)
 
 
 def _ratio(times: Floats, others: Floats) -> float | None:
-    enough = min(len(times), len(others)) >= _FEWEST_TO_COMPARE
-    return median(times) / median(others) if enough else None
+    """Of the medians, if chance would not give it."""
+    if min(len(times), len(others)) < _FEWEST_TO_COMPARE:
+        return None
+    scatter = max(spread(np.log(times)), spread(np.log(others)))
+    error = scatter * math.sqrt(1 / len(times) + 1 / len(others))
+    ratio = median(times) / median(others)
+    return ratio if math.log(ratio) > _STANDARD_ERRORS * error else 1.0
 
 
 def _ramp(readings: Sequence[Reading], spans: Integers) -> Ramp | None:

@@ -12,9 +12,11 @@ from ptiming import timers
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Trace
 from ptiming.probes.outputs.judges import FunctionJudge, Judge, ToleranceJudge
+from ptiming.probes.reachable import reachable
 from ptiming.report.progress import progress_bar
 from ptiming.sampling import record
 from ptiming.timers.workload import Workload, add_blame, require_callable
+from ptiming.torch_adapter.cuda import uses_tf32
 
 
 def trace_of(
@@ -26,7 +28,7 @@ def trace_of(
 ) -> Trace:
     if not (progress is None or isinstance(progress, bool)):
         raise TypeError(f"progress must be True, False or None for automatic, not {progress!r}")
-    judge = _judge(check)
+    judge = _judge(check, workload)
     host = timers.open_host_timer(workload, device, settings.clock)
     with progress_bar(progress) as observer:
         return record(workload, host, settings, judge, observer)
@@ -37,9 +39,9 @@ def seed_or_fresh(seed: int | None) -> int:
     return int.from_bytes(os.urandom(4), "little") if seed is None else seed
 
 
-def _judge(check: Any) -> Judge[Any] | None:
+def _judge(check: Any, workload: Workload) -> Judge[Any] | None:
     if isinstance(check, bool | np.bool_):
-        return ToleranceJudge() if check else None
+        return ToleranceJudge(lambda: uses_tf32(reachable(*workload.given))) if check else None
     if not callable(check):
         raise TypeError(
             f"check must be True, False or a function of two outputs, not {reprlib.repr(check)}"

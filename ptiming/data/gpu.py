@@ -25,6 +25,7 @@ class Reading:
     """Taken between rounds of samples."""
 
     row: int  # How many samples came before it.
+    at_ns: int
     sm_mhz: float | None  # Measured on the device, or else NVML's.
     reasons: int | None
     other_processes: int | None
@@ -32,6 +33,7 @@ class Reading:
     # Running totals.
     power_capped_ns: int | None
     allocator_trips: int | None
+    graph_recordings: int
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ class GpuRecord:
     index: int
     name: str
     max_sm_mhz: int | None
+    # What an empty pair of events reads, and how much work seems to outlast it.
     event_floor_ns: float
+    escape_floor_ns: float
     readings: tuple[Reading, ...]
     # For each side, the allocator's trips to the driver during its samples on the other clock.
     allocator_trips: tuple[int, ...]
@@ -53,3 +57,4 @@ class CudaGraphs:
     replays: int
     recordings: int
     skip_reason: str
+    marked: bool  # Whether it made us mark each call as a step of its own.

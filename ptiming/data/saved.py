@@ -83,7 +83,7 @@ def _pieces(header: Mapping[str, object], trace: Trace) -> Iterator[str]:
     for key, value in header.items():
         yield f',\n "{key}": {json.dumps(value, allow_nan=False)}'
     if trace.gpu is not None:
-        yield from _table_pieces("other_clock", trace.other_clock, trace.machine)
+        yield from _table_pieces("extra_samples", trace.extra_samples, trace.machine)
     yield from _table_pieces("samples", trace.samples, trace.machine)
     yield "}\n"
 
@@ -153,7 +153,7 @@ def _read_trace(document: Mapping[str, Any]) -> Trace:
     )
     if trace.gpu is not None:
         _check_gpu(trace.gpu, len(sides))
-        trace = replace(trace, other_clock=_read_samples(document, "other_clock", machine))
+        trace = replace(trace, extra_samples=_read_samples(document, "extra_samples", machine))
     _check_trace(trace)
     return trace
 
@@ -188,7 +188,7 @@ def _check_trace(trace: Trace) -> None:
         raise ValueError("a time or a count is out of range")
     if trace.machine.resolution_ns < 1e-3 or trace.machine.floor_ns < 0:
         raise ValueError("the clock's resolution or floor is out of range")
-    for table in samples, trace.other_clock:
+    for table in samples, trace.extra_samples:
         if (table["side"] >= len(sides)).any() or (table["role"] > max(Role)).any():
             raise ValueError("a sample has an unknown side or role")
         if (table["calls"] == 0).any() or (table["method"] > max(Method)).any():
@@ -203,7 +203,7 @@ def _check_gpu(gpu: GpuRecord, sides: int) -> None:
     if rows != sorted(rows) or len(gpu.allocator_trips) != sides:
         raise ValueError("the GPU's readings are out of order, or do not match the sides")
     values = [value for reading in gpu.readings for value in astuple(reading)]
-    values += [gpu.max_sm_mhz, gpu.event_floor_ns, *gpu.allocator_trips]
+    values += [gpu.max_sm_mhz, gpu.event_floor_ns, gpu.escape_floor_ns, *gpu.allocator_trips]
     clocks_run = all((reading.sm_mhz or 1) >= 1 for reading in gpu.readings)
     if not (clocks_run and all(0 <= (value or 0) < 2**64 for value in values)):
         raise ValueError("a reading of the GPU is out of range")

@@ -42,12 +42,16 @@ class GpuTiming:
     wall: float | None
     enqueue: float | None
     device: float | None
-    device_samples: int
-    ungated_samples: int  # Of those.
-    timeouts: int  # Of the gate, in untimed samples too.
+    is_ungated: bool
+    timeouts: int  # Of the gate. Those samples were taken again.
     busy_at_most: float | None  # The device time with as few gaps as could be had.
-    escaped: float | None
+    escaped: float  # The mean.
     allocator_trips: int  # In the few calls that were watched apart.
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it queues nothing at all."""
+        return self.busy_at_most is not None and self.busy_at_most + self.escaped < 0.5e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,10 @@ class Timing:
     switching: Switching
     gpu: GpuTiming | None
     cuda_graphs: CudaGraphs | None
+
+    @property
+    def timed_seconds(self) -> float:
+        return float(self.times.sum()) * self.batch
 
 
 @dataclass(frozen=True)
@@ -89,11 +97,14 @@ class GpuConditions:
 
     name: str
     sm_mhz: float | None
+    max_sm_mhz: int | None
     throttling: Throttling | None
     ramp: Ramp | None
     other_processes: int
     busy_processes: int | None
     allocator_trips: int
+    trips_are_pinned: bool  # On some side of the run, perhaps not one of these.
+    graph_recordings: int
 
 
 @dataclass(frozen=True)

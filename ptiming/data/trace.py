@@ -69,5 +69,5 @@ class Trace:
     spent_ns: int
     unavailable: Unavailable = field(default_factory=dict)
     gpu: GpuRecord | None = None
-    # On a GPU, a few samples on the clock that the verdict is not on.
-    other_clock: Samples = field(default_factory=lambda: np.zeros(0, SAMPLE))
+    # On a GPU, a few samples on the clock that the verdict is not on, and those that timed out.
+    extra_samples: Samples = field(default_factory=lambda: np.zeros(0, SAMPLE))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from ptiming.data.summary import Conditions, Timing
-from ptiming.data.units import duration
+from ptiming.data.summary import Conditions, GpuTiming, Timing
+from ptiming.data.units import counted, duration
 
 
 def headers(conditions: Conditions) -> tuple[str, ...]:
@@ -18,26 +18,31 @@ def cells(conditions: Conditions, timing: Timing) -> list[str]:
     return ["-" if seconds is None else duration(seconds) for seconds in times]
 
 
-def gating_notes(timings: Sequence[Timing]) -> Iterator[str]:
-    """Which device times include launch gaps, and why."""
-    gapped, culprits = [], []
-    for timing in timings:
-        if (gpu := timing.gpu) is None or gpu.ungated_samples == 0:
-            continue
-        if gpu.ungated_samples < gpu.device_samples / 2:
-            yield (
-                f"{gpu.ungated_samples:,} of the {gpu.device_samples:,} device times of "
-                f"{timing.name} are ungated, and include launch gaps."
-            )
-            continue
-        gapped.append(timing.name)
-        culprits += [timing.name] * (gpu.timeouts > 0)
-    if gapped:
-        yield f"Device time is ungated for {_listed(gapped)}, and so includes launch gaps." + (
-            f" The gate timed out for {_listed(culprits)}, as it does when work waits for the "
-            "GPU, loads kernels or fills the launch queue."
-            if culprits
-            else ""
+def notes(conditions: Conditions, timings: Sequence[Timing]) -> Iterator[str]:
+    on_gpu = [(timing.name, timing.gpu) for timing in timings if timing.gpu]
+    yield from _gating_notes(on_gpu)
+    if any(gpu.wall is None or gpu.device is None for _, gpu in on_gpu):
+        yield "A time shown as - could not be taken, or needs a larger budget."
+    if conditions.settings.clock == "device" and (idle := [n for n, gpu in on_gpu if gpu.is_idle]):
+        yield f'There is no GPU work in {_listed(idle)}, so only clock="wall" can time it.'
+    if marked := [t.name for t in timings if t.cuda_graphs and t.cuda_graphs.marked]:
+        yield (
+            f"With gradients on and no backward pass, {_listed(marked)} kept recording CUDA "
+            "graphs, so each call was marked as a step. A loop of your own needs torch.no_grad() "
+            "or torch.compiler.cudagraph_mark_step_begin()."
+        )
+
+
+def _gating_notes(on_gpu: Sequence[tuple[str, GpuTiming]]) -> Iterator[str]:
+    if ungated := [name for name, gpu in on_gpu if gpu.is_ungated]:
+        yield (
+            f"Device time is ungated for {_listed(ungated)}: it includes launch gaps, and "
+            "launch-bound can go unseen."
+        )
+    if timeouts := [f"{counted(g.timeouts, 'call')} of {name}" for name, g in on_gpu if g.timeouts]:
+        yield (
+            f"The gate timed out in {_listed(timeouts)}, which device time leaves out. It does "
+            "when work waits for the GPU, loads kernels or fills the launch queue."
         )
 
 

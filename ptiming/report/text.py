@@ -82,7 +82,11 @@ def comparisons_report(summaries: Mapping[str, ComparisonSummary]) -> Renderable
 
 def checkup_report(checks: Sequence[Check]) -> RenderableType:
     troubled = [check.topic for check in checks if check.status == "warn"]
-    headline = f"mind the {', '.join(troubled)}" if troubled else "this machine is fit to measure"
+    headline = (
+        f"these may spoil a measurement: {', '.join(troubled)}"
+        if troubled
+        else "this machine is fit to measure"
+    )
     grid = Table.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
     grid.add_column(no_wrap=True, style="bold")
@@ -137,7 +141,7 @@ def _times(conditions: Conditions, timings: Sequence[Timing]) -> Table:
 
 
 def _notes(conditions: Conditions, timings: Sequence[Timing]) -> list[Text]:
-    notes = *gpu.gating_notes(timings), *wording.unavailable_notes(conditions)
+    notes = *gpu.notes(conditions, timings), *wording.unavailable_notes(conditions)
     return [_line((note, "")) for note in notes]
 
 

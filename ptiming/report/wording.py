@@ -56,7 +56,7 @@ def answer_interval(summary: ComparisonSummary) -> str:
     if estimate.value < 1 and (summary.verdict != "equivalent" or summary.total_disagrees != "no"):
         low, high = 1 / high, 1 / low
     of_what = "" if summary.total_disagrees == "no" else " typically"
-    return _interval(summary.conditions, factor_range(low, high, _decimals(estimate)) + of_what)
+    return _interval(summary, factor_range(low, high, _decimals(estimate)) + of_what)
 
 
 def warning(summary: Summary) -> str:
@@ -122,6 +122,8 @@ def run_facts(conditions: Conditions, timing: Timing, sample: str) -> list[str]:
     if (gpu := conditions.gpu) is None:
         return [machine.device + threads, samples]
     clock = "" if gpu.sm_mhz is None else f" at {megahertz(gpu.sm_mhz)}"
+    if gpu.sm_mhz and gpu.max_sm_mhz and gpu.sm_mhz < gpu.max_sm_mhz / 2:
+        clock = f" at only {gpu.sm_mhz:,.0f} of {megahertz(gpu.max_sm_mhz)}"
     return [f"{machine.device}, {gpu.name}{clock}", samples]
 
 
@@ -142,7 +144,7 @@ def measurement_answer(summary: MeasurementSummary) -> tuple[str, str]:
     if not estimate.is_bounded:
         why = "the clock is too coarse" if estimate.clock_limited else "too few samples"
         return sentence, f"({why} for an interval)"
-    return sentence, _interval(summary.conditions, duration_range(*estimate.interval))
+    return sentence, _interval(summary, duration_range(*estimate.interval))
 
 
 def speedup_figures(estimate: Estimate) -> tuple[str, str]:
@@ -152,8 +154,11 @@ def speedup_figures(estimate: Estimate) -> tuple[str, str]:
     return factor(estimate.value, decimals), factor_range(*estimate.interval, decimals)
 
 
-def _interval(conditions: Conditions, bounds: str) -> str:
-    clock = "device time, " if conditions.settings.clock == "device" else ""
+def _interval(summary: Summary, bounds: str) -> str:
+    conditions, clock = summary.conditions, ""
+    if conditions.settings.clock == "device":
+        ungated = any(timing.gpu and timing.gpu.is_ungated for timing in summary.sides.values())
+        clock = "device time with launch gaps, " if ungated else "device time, "
     return f"({percent(conditions.settings.confidence)}: {bounds}, {clock}this process)"
 
 

@@ -16,6 +16,7 @@ from ptiming.sampling.warm_up import warm_up
 from ptiming.timers.cuda import CudaTimer
 from ptiming.timers.protocol import Timer
 from ptiming.timers.workload import Workload
+from ptiming.torch_adapter.cuda_graphs import counting_recordings, marking_steps
 
 
 def record(
@@ -25,13 +26,19 @@ def record(
     judge: Judge[Any] | None,
     observer: Observer,
 ) -> Trace:
-    sides = make_first_calls(workload, host, judge, observer)
     unavailable: Unavailable = {}
     with contextlib.ExitStack() as held:
+
+        def mark_steps() -> None:
+            workload.begin_step = workload.begin_step or held.enter_context(marking_steps())
+
+        sides = make_first_calls(workload, host, judge, observer, mark_steps)
         timer = held.enter_context(timers.best_timer(workload, host, settings.clock, unavailable))
         gpu = None
         if isinstance(timer, CudaTimer):
-            gpu = held.enter_context(contextlib.closing(GpuWatch(timer, len(sides), unavailable)))
+            graphs = held.enter_context(counting_recordings(any(s.cuda_graphs for s in sides)))
+            gpu = GpuWatch(timer, len(sides), graphs, unavailable)
+            held.callback(gpu.close)
         run = Run(timer, settings, sides, observer, workload.prepares_each_call, gpu, unavailable)
         warm_up(run)
         if len(sides) > 1:

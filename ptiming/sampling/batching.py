@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ptiming.data.samples import MAX_SAMPLES
-from ptiming.data.settings import ClockName
 from ptiming.data.trace import Machine
 
 # Short samples dodge interrupts. Much shorter, and reading the counters would be most of the run.
@@ -17,6 +16,7 @@ _LONGEST_MATCHED_NS = 100_000_000
 _LARGEST_BATCH = 10**7
 # On a device there are no interrupts to dodge, and a long batch would fill the launch queue.
 _DEVICE_STEPS_PER_SAMPLE, _LARGEST_GATED_BATCH = 100, 32
+_LONGEST_GATED_ENQUEUE_NS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,12 @@ class Batching:
         ]
 
 
-def batching_for(machine: Machine, clock: ClockName, budget_ns: int, singly: bool) -> Batching:
-    if clock == "device" and not singly:
-        sample_ns = _DEVICE_STEPS_PER_SAMPLE * machine.resolution_ns
-        return Batching(sample_ns, 0, _LARGEST_GATED_BATCH)
+def gated_batching(machine: Machine, enqueue_ns: float) -> Batching:
+    largest = min(_LARGEST_GATED_BATCH, int(_LONGEST_GATED_ENQUEUE_NS / max(enqueue_ns, 1)))
+    return Batching(_DEVICE_STEPS_PER_SAMPLE * machine.resolution_ns, 0, max(1, largest))
+
+
+def wall_batching(machine: Machine, budget_ns: int, singly: bool) -> Batching:
     resolvable_ns = _CLOCK_STEPS_PER_SAMPLE * machine.resolution_ns
     affordable_ns = budget_ns / _FEWEST_SAMPLES
     sample_ns = max(_SAMPLE_NS, min(resolvable_ns, affordable_ns), 1.25 * budget_ns / MAX_SAMPLES)

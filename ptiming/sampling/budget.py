@@ -47,8 +47,8 @@ class Budget:
         """End the sampling early enough for a long analysis to end nearly on time."""
         self._reserved_ns = max(0, round(analysis_ns) - _TOLERABLE_OVERRUN_NS)
 
-    def refund(self, compile_ns: int) -> None:
-        """A late compile belongs with the first calls, which the budget leaves out."""
+    def refund(self, lost_ns: int) -> None:
+        """For a late compile or a gate's timeout. Like the first calls, they are left out."""
         if self._refunds < _MOST_REFUNDS:
             self._refunds += 1
-            self._start_ns += compile_ns
+            self._start_ns += lost_ns

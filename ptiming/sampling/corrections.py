@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ptiming._native import off_heap
 from ptiming.analysis.switching import describe_switching
-from ptiming.data.samples import Method, Role, rows_of
+from ptiming.data.samples import Role, rows_of
 from ptiming.sampling.run import Run
 from ptiming.stats.centres import median
 
@@ -31,7 +31,7 @@ class Corrections:
         run = self._run
         if run.budget.share_spent > _LATEST_SHARE:
             return False
-        if self._lost_the_gate() or self._outgrew_a_slow_start():
+        if self._outgrew_a_slow_start():
             new_role = Role.WARM_UP
         elif self._rebatch() or (len(run.sides) > 1 and self._lengthen_lead_ins()):
             new_role = Role.SWITCH_PROBE  # They stay in the trace, as evidence about switching.
@@ -41,14 +41,6 @@ class Corrections:
         roles[roles != int(Role.WARM_UP)] = int(new_role)
         run.budget.fit(run.turn_ns)
         return True
-
-    def _lost_the_gate(self) -> bool:
-        """Device times with launch gaps and without are two different things."""
-        samples = self._run.samples
-        if self._run.settings.clock != "device":
-            return False
-        ungated = samples["method"][samples["role"] == int(Role.PAIRED)] == int(Method.UNGATED)
-        return bool(ungated.any() and not ungated.all())
 
     def _outgrew_a_slow_start(self) -> bool:
         """A start that is slow but flat passes for steady, until it ends."""

@@ -22,7 +22,11 @@ _TIME_FOR_REPEATS_NS = 500_000_000
 
 
 def make_first_calls(
-    workload: Workload, timer: Timer, judge: Judge[Any] | None, observer: Observer
+    workload: Workload,
+    timer: Timer,
+    judge: Judge[Any] | None,
+    observer: Observer,
+    mark_steps: Callable[[], None],
 ) -> list[Side]:
     prepare = workload.prepare if judge is None else _SameInputs(workload).prepare
 
@@ -59,7 +63,9 @@ def make_first_calls(
         graphs.append(first.graphs)
     # After all the checks, since a further call may change what the sides share.
     return [
-        settle_cuda_graphs(record, graphs[side], partial(call, side, workload.prepare, None))
+        settle_cuda_graphs(
+            record, graphs[side], partial(call, side, workload.prepare, None), mark_steps
+        )
         for side, record in enumerate(sides)
     ]
 

@@ -14,6 +14,7 @@ from ptiming.probes.gpu.nvml import Nvml
 from ptiming.probes.gpu.sm_clock import SmClock
 from ptiming.sampling.table import SampleTable
 from ptiming.timers.cuda import DEVICE_TIMES, CudaTimer
+from ptiming.torch_adapter.cuda_graphs import GraphActivity
 
 _RISING = 1.01
 _IDLING = 0.5  # Of the highest clock.
@@ -25,9 +26,12 @@ _LEAST_SPACING = 0.002
 class GpuWatch:
     """Its owner closes it."""
 
-    def __init__(self, timer: CudaTimer, sides: int, unavailable: Unavailable) -> None:
-        self.other_clock = SampleTable()
+    def __init__(
+        self, timer: CudaTimer, sides: int, graphs: GraphActivity, unavailable: Unavailable
+    ) -> None:
+        self.extra_samples = SampleTable()
         self._timer = timer
+        self._graphs = graphs
         self._unavailable = unavailable
         self._clock = SmClock(timer.gpu)
         self._allocator = AllocatorProbe(timer.index)
@@ -61,7 +65,20 @@ class GpuWatch:
             reasons, mhz = self._nvml.reasons(), self._mhz()
             others, busy = self._nvml.other_processes()
             capped_ns, trips = self._nvml.power_capped_ns(), self._allocator.trips()
-            self._readings.append(Reading(row, mhz, reasons, others, busy, capped_ns, trips))
+            at_ns = self._timer.now_ns()
+            self._readings.append(
+                Reading(
+                    row,
+                    at_ns,
+                    mhz,
+                    reasons,
+                    others,
+                    busy,
+                    capped_ns,
+                    trips,
+                    self._graphs.recordings,
+                )
+            )
 
     def sample_other_clock(
         self, lead_ins: Sequence[tuple[int, int]], count: int, deadline_ns: int
@@ -77,6 +94,14 @@ class GpuWatch:
                 self._timer.synchronize()  # Raises if it is a kernel of the user's that has failed.
                 self._unavailable[DEVICE_TIMES] = str(error)
 
+    def collect_timeouts(self) -> int:
+        """Files the samples whose gate timed out, and returns the time that they wasted."""
+        timed_out, self._timer.timed_out = self._timer.timed_out, []
+        for sample in timed_out:
+            sample["role"] = int(Role.WARM_UP)
+            self.extra_samples.append(sample)
+        return sum(int(sample["enqueue_ns"]) for sample in timed_out)
+
     def record(self) -> GpuRecord:
         self._note_what_is_missing()
         return GpuRecord(
@@ -84,6 +109,7 @@ class GpuWatch:
             name=self._timer.identity.name,
             max_sm_mhz=self._max_mhz,
             event_floor_ns=self._timer.calibration.floor_ns,
+            escape_floor_ns=self._timer.calibration.escape_floor_ns,
             readings=tuple(self._readings),
             allocator_trips=tuple(self._trips_by_side),
         )
@@ -95,9 +121,10 @@ class GpuWatch:
 
     def _sample_side(self, side: int, lead_in: int, count: int, deadline_ns: int) -> None:
         roles = np.repeat([int(Role.LEAD_IN), int(Role.PAIRED)], [lead_in, count])
-        planned = self.other_clock.plan(np.full(len(roles), side), roles, [1] * (side + 1))
+        planned = self.extra_samples.plan(np.full(len(roles), side), roles, [1] * (side + 1))
         trips_before = self._allocator.trips() or 0
-        self.other_clock.keep(self._timer.run_on_other_clock(planned, deadline_ns))
+        self.extra_samples.keep(self._timer.run_on_other_clock(planned, deadline_ns))
+        self.collect_timeouts()
         self._trips_by_side[side] += max(0, (self._allocator.trips() or 0) - trips_before)
 
     def _note_what_is_missing(self) -> None:

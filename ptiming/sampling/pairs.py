@@ -8,6 +8,7 @@ from ptiming.analysis.summarise import summarise_comparison, summarise_measureme
 from ptiming.data.samples import MAX_SAMPLES, NEVER_NS, Integers, Role
 from ptiming.sampling.corrections import Corrections
 from ptiming.sampling.gpu_watch import GpuWatch
+from ptiming.sampling.lost_gate import keep_one_kind, turns_before_a_change
 from ptiming.sampling.order import mirrored_blocks, with_lead_ins
 from ptiming.sampling.run import Run
 from ptiming.sampling.stopping import is_measured, is_settled, rare_events_had_a_chance
@@ -39,6 +40,8 @@ def _take_until_enough(run: Run, coin: random.Random, corrections: Corrections) 
         run.announce("sampling")
         round_ns = min(max(lookout.sampled_ns / 4, _SHORTEST_ROUND_NS), _LONGEST_ROUND_NS)
         calls += _take_round(run, coin, round_ns, is_first=len(run.samples) == first_row)
+        if (turns := turns_before_a_change(run)) is not None:
+            return keep_one_kind(run, turns)
         if run.gpu is not None:
             _look_at_gpu(run, run.gpu)
         budget.reserve(lookout.analysis_ns)

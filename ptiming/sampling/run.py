@@ -11,7 +11,7 @@ from ptiming._native import off_heap
 from ptiming.data.samples import Role, Samples
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Side, Trace, Unavailable
-from ptiming.sampling.batching import Batching, batching_for
+from ptiming.sampling.batching import Batching, gated_batching, wall_batching
 from ptiming.sampling.budget import Budget
 from ptiming.sampling.gpu_watch import GpuWatch
 from ptiming.sampling.table import SampleTable
@@ -27,6 +27,7 @@ class Pace:
     call_ns: float
     # What each sample takes outside its timed span: setup, fresh arguments, reading counters.
     overhead_ns: float = 0.0
+    enqueue_ns: float = 0.0  # Per call, on CUDA.
     batch: int = 1
 
     @property
@@ -76,7 +77,9 @@ class Run:
 
     @property
     def batching(self) -> Batching:
-        return batching_for(self.machine, self.settings.clock, self.budget.total_ns, self._singly)
+        if self.settings.clock == "device" and not self._singly:
+            return gated_batching(self.machine, max(pace.enqueue_ns for pace in self.paces))
+        return wall_batching(self.machine, self.budget.total_ns, self._singly)
 
     def fitting_batches(self, match_durations: bool) -> list[int]:
         return self.batching.matched([pace.call_ns for pace in self.paces], match_durations)
@@ -87,11 +90,20 @@ class Run:
     def take(self, sides: ArrayLike, roles: ArrayLike, deadline_ns: int) -> Samples:
         """One sample of each of `sides` in turn, as far as the deadline allows."""
         planned = self._table.plan(np.asarray(sides), roles, [pace.batch for pace in self.paces])
-        compiles_before = compile_count()
-        taken = self._table.keep(self.timer.run(planned, deadline_ns))
-        if compiles := compile_count() - compiles_before:
-            self._charge_compiles(taken, compiles)
-        return taken
+        done = 0
+        while True:
+            compiles_before, budget_end_ns = compile_count(), self.budget.deadline_ns
+            taken = self._table.keep(self.timer.run(planned[done:], deadline_ns))
+            done += len(taken)
+            if compiles := compile_count() - compiles_before:
+                self._charge_compiles(taken, compiles)
+            if self.gpu is not None and (wasted_ns := self.gpu.collect_timeouts()):
+                self.budget.refund(wasted_ns)
+            # Going on later, from a plan that was cut short, would put the pairs out of step.
+            refund_ns = self.budget.deadline_ns - budget_end_ns
+            if done == len(planned) or refund_ns == 0:
+                return planned[:done]
+            deadline_ns += refund_ns
 
     def trace(self) -> Trace:
         trace = Trace(
@@ -105,7 +117,7 @@ class Run:
         )
         if self.gpu is None:
             return trace
-        return replace(trace, gpu=self.gpu.record(), other_clock=self.gpu.other_clock.rows)
+        return replace(trace, gpu=self.gpu.record(), extra_samples=self.gpu.extra_samples.rows)
 
     @off_heap
     def _charge_compiles(self, taken: Samples, compiles: int) -> None:

@@ -31,6 +31,10 @@ class SampleTable:
         planned["calls"] = np.array(calls_by_side)[sides]
         return planned
 
+    def append(self, row: np.void) -> None:
+        self.plan(np.zeros(1, np.intp), 0, [0])[0] = row
+        self.keep(1)
+
     def keep(self, count: int) -> Samples:
         """Adds so many of the planned rows, and returns them."""
         self._count += count

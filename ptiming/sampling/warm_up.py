@@ -26,6 +26,7 @@ _FLAT = 1.03
 class _Level:
     call_ns: float
     faults: float
+    enqueue_ns: float
 
     def has_fallen_from(self, earlier: "_Level") -> bool:
         return earlier.call_ns > _FLAT * self.call_ns or earlier.faults > 1.1 * self.faults + 0.5
@@ -57,6 +58,7 @@ def _warm_side(run: Run, side: int) -> None:
         level, so_far = _level(chunk, run.machine), run.samples[first_row:]
         # A stall can spoil a short chunk, and a slow start the whole; seldom both.
         pace.call_ns = min(level.call_ns, _level(so_far, run.machine).call_ns)
+        pace.enqueue_ns = level.enqueue_ns
         pace.overhead_ns = _overhead_ns(chunk)
         run.budget.fit(run.turn_ns)
         # By steps: a clock too coarse for one call gives no pace to go by.
@@ -79,7 +81,8 @@ def _share_ns(run: Run, share: float) -> float:
 @off_heap
 def _level(chunk: Samples, machine: Machine) -> _Level:
     faults = (chunk["minor_faults"] + chunk["major_faults"]) / chunk["calls"]
-    return _Level(median(machine.ns_per_call(chunk)), median(faults))
+    enqueue_ns = median(chunk["enqueue_ns"] / chunk["calls"])
+    return _Level(median(machine.ns_per_call(chunk)), median(faults), enqueue_ns)
 
 
 @off_heap

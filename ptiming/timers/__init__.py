@@ -81,4 +81,4 @@ def _timed_gpu(workload: Workload, name: str) -> int:
 
 
 def _no_device_clock(problem: str) -> ValueError:
-    return ValueError(f'clock="device" needs CUDA events, but {problem}. Use clock="wall"')
+    return ValueError(f'clock="device" needs CUDA events, but {problem}. Use the wall clock')

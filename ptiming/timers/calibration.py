@@ -1,6 +1,6 @@
 """What CUDA events read when nothing runs between them, and in what steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ _BLOCKING = "each launch waits for its kernel, as under CUDA_LAUNCH_BLOCKING=1 o
 class Calibration:
     floor_ns: float
     resolution_ns: float
+    escape_floor_ns: float  # The first wait after any work can cost more than the next.
     gate_problem: str  # Empty if the gate works.
 
 
@@ -32,18 +33,20 @@ def calibrate(gpu: core.Gpu, index: int, stream: int) -> Calibration:
         return samples[: loop.finished]
 
     # Ungated, ever more empty calls between the events sweep the values that they can take.
-    resolution_ns = _step_ns(take(np.arange(_GROWING_PAIRS), timeout_ns=0)["elapsed_ns"])
+    growing = take(np.arange(_GROWING_PAIRS), timeout_ns=0)
+    escape_floor_ns = median(growing["escaped_ns"].astype(np.float64))
+    ungated = Calibration(0.0, _step_ns(growing["elapsed_ns"]), escape_floor_ns, _BLOCKING)
     try:
         for _ in range(_ATTEMPTS):
             empty = take(np.zeros(_EMPTY_PAIRS), _TIMEOUT_NS)
             if empty["method"][-1] == int(Method.GATED):
                 # A mean sees between the steps, where a median cannot.
                 middle = np.sort(empty["elapsed_ns"])[_EMPTY_PAIRS // 4 : -_EMPTY_PAIRS // 4]
-                return Calibration(float(middle.mean()), resolution_ns, "")
+                return replace(ungated, floor_ns=float(middle.mean()), gate_problem="")
     except core.CudaError as error:
         core.synchronize_gpus([index])  # Raises if it is a kernel of the user's that has failed.
-        return Calibration(0.0, resolution_ns, str(error))
-    return Calibration(0.0, resolution_ns, _BLOCKING)
+        return replace(ungated, gate_problem=str(error))
+    return ungated
 
 
 def _step_ns(spans_ns: np.ndarray) -> float:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ptiming._native import core
 from ptiming.data.samples import GPU_COLUMNS, Method, Samples
 from ptiming.data.settings import ClockName
@@ -30,6 +32,7 @@ class CudaTimer:
         self.index = index
         self.identity = core.identify_gpu(index)
         self.gpu = core.Gpu(index)
+        self.timed_out: list[np.void] = []  # For its owner to take away.
         self._workload = workload
         self._host = host
         self._machine = host.machine()
@@ -57,7 +60,7 @@ class CudaTimer:
         return self._host.now_ns()
 
     def synchronize(self) -> None:
-        core.synchronize_gpus(self._awaited())
+        core.synchronize_gpus(core.started_gpus())
 
     def run(self, samples: Samples, deadline_ns: int) -> int:
         return self._run(samples, deadline_ns, self._on_device)
@@ -68,13 +71,15 @@ class CudaTimer:
     def _run(self, samples: Samples, deadline_ns: int, on_device: bool) -> int:
         done = 0
         while len(rest := samples[done:]):
-            stopwatch = self._events(rest) if on_device else core.WallStopwatch(self._awaited())
+            stopwatch = self._events(rest) if on_device else core.WallStopwatch(core.started_gpus())
             taken = rest[: run_loop(self._workload, stopwatch, rest, deadline_ns)]
             self._gating.learn(taken)
             done += len(taken)
-            # After a timeout the loop comes back, for the gating to be thought over.
             if len(taken) == 0 or taken["method"][-1] != int(Method.TIMED_OUT):
                 break
+            # Its time has some of the gaps and not others, so it is kept apart and taken again.
+            self.timed_out.append(taken[-1].copy())
+            done -= 1
         return done
 
     def _events(self, samples: Samples) -> core.Stopwatch:
@@ -82,8 +87,4 @@ class CudaTimer:
         if self.calibration.gate_problem:
             timeouts_ns = [0] * len(timeouts_ns)
         stream = current_stream(self.index)
-        return core.EventStopwatch(self._awaited(), self.gpu, stream, timeouts_ns)
-
-    def _awaited(self) -> list[int]:
-        """Looked up each time, since any call may start another GPU."""
-        return core.started_gpus() if self._machine.device == "cuda" else [self.index]
+        return core.EventStopwatch(core.started_gpus(), self.gpu, stream, timeouts_ns)

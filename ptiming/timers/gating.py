@@ -13,18 +13,21 @@ _TIMEOUT_FACTOR, _TIMEOUT_SLACK_NS = 3, 25_000_000
 # A GPU that drives a display kills any kernel after about two seconds.
 _LONGEST_TIMEOUT_NS = 1_000_000_000
 # A kernel that loads late, or a stall of the host's, costs one. A side that waits costs them all.
-_TOLERATED_TIMEOUTS, _TOLERATED_SHARE = 2, 0.01
+_TOLERATED_IN_A_ROW = 2
+_TOLERATED_TIMEOUTS, _TOLERATED_SHARE = 8, 0.3
 
 
 @dataclass
 class _History:
     enqueue_ns: float | None = None  # Per call. Unknown until a sample has run ungated.
-    attempts: int = 0
+    held: int = 0
     timeouts: int = 0
+    timeouts_in_a_row: int = 0
 
     @property
     def gave_up(self) -> bool:
-        return self.timeouts > max(_TOLERATED_TIMEOUTS, _TOLERATED_SHARE * self.attempts)
+        tolerated = max(_TOLERATED_TIMEOUTS, _TOLERATED_SHARE * (self.held + self.timeouts))
+        return self.timeouts_in_a_row > _TOLERATED_IN_A_ROW or self.timeouts > tolerated
 
 
 class Gating:
@@ -37,8 +40,9 @@ class Gating:
         """For each side's samples of up to so many calls. Zero is no gate."""
         timeouts, hopeless = [], False
         for history in self._histories:
-            wanted_ns = _TIMEOUT_FACTOR * calls * (history.enqueue_ns or 0) + _TIMEOUT_SLACK_NS
-            can_wait = 2 * (history.enqueue_ns or 0) < _LONGEST_TIMEOUT_NS and not history.gave_up
+            enqueue_ns = calls * (history.enqueue_ns or 0)
+            wanted_ns = _TIMEOUT_FACTOR * enqueue_ns + _TIMEOUT_SLACK_NS
+            can_wait = 2 * enqueue_ns < _LONGEST_TIMEOUT_NS and not history.gave_up
             hopeless |= not can_wait
             gated = can_wait and history.enqueue_ns is not None
             timeouts.append(round(min(wanted_ns, _LONGEST_TIMEOUT_NS)) if gated else 0)
@@ -50,7 +54,10 @@ class Gating:
         for side in np.flatnonzero(np.bincount(taken["side"])):
             history, own = self._histories[side], taken[taken["side"] == side]
             timed_out = own["method"] == int(Method.TIMED_OUT)
-            history.timeouts += int(timed_out.sum())
-            history.attempts += int((timed_out | (own["method"] == int(Method.GATED))).sum())
+            if held := np.count_nonzero(own["method"] == int(Method.GATED)):
+                history.held, history.timeouts_in_a_row = history.held + int(held), 0
+            if timed_out[-1]:  # The loop stops at one.
+                history.timeouts += 1
+                history.timeouts_in_a_row += 1
             if len(free := own[~timed_out]):
                 history.enqueue_ns = median(free["enqueue_ns"] / free["calls"])

@@ -73,6 +73,7 @@ class Workload:
 
         self.subjects = subjects
         self.keywords: tuple[str, ...] = tuple(kwargs)
+        self.begin_step: Callable[[], object] | None = None  # Our own, before each setup.
         self._keyword_values = tuple(kwargs.values())
         self._setup = setup
         self._make_args = args if callable(args) else None
@@ -85,9 +86,20 @@ class Workload:
 
     @property
     def prepares_each_call(self) -> bool:
-        return self._setup is not None or self._make_args is not None
+        return any(step is not None for step in (self._setup, self._make_args, self.begin_step))
+
+    @property
+    def given(self) -> tuple[object, ...]:
+        """The callables, and what they get their arguments from."""
+        return (
+            *(subject.call for subject in self.subjects),
+            self._make_args,
+            *(self.fixed_arguments or ()),
+        )
 
     def run_setup(self) -> None:
+        if self.begin_step is not None:
+            self.begin_step()
         if self._setup is not None:
             _call_helper(self._setup, "setup")
 

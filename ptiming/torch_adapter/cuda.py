@@ -1,5 +1,6 @@
 """torch's side of CUDA. Nothing here starts it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ptiming.torch_adapter.loaded import loaded_torch
@@ -43,13 +44,18 @@ def allocator_statistics(index: int) -> Any:
     return loaded_torch().cuda.memory_stats_as_nested_dict(index)
 
 
-def may_use_tf32() -> bool:
-    """Whether float32 products may keep ten bits, as cuDNN's convolutions do by default."""
+def uses_tf32(objects: Iterable[Any]) -> bool:
+    """Whether float32 work with these keeps only ten bits, as cuDNN's layers do by default."""
     if (torch := _started_torch()) is None:
         return False
     # Not allow_tf32, which raises once both generations of these settings have been used.
-    users = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn
-    return any(user.fp32_precision == "tf32" for user in users)
+    if torch.backends.cuda.matmul.fp32_precision == "tf32":
+        return True
+    cudnn, modules = torch.backends.cudnn, torch.nn.modules
+    settings = {modules.conv._ConvNd: cudnn.conv, modules.rnn.RNNBase: cudnn.rnn}
+    kinds = tuple(kind for kind, setting in settings.items() if setting.fp32_precision == "tf32")
+    models = (value for value in objects if issubclass(type(value), torch.nn.Module))
+    return any(isinstance(layer, kinds) for model in models for layer in model.modules())
 
 
 def _started_torch() -> Any:

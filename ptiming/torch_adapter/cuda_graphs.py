@@ -14,6 +14,7 @@ from typing import Any
 from ptiming.torch_adapter.devices import is_started
 from ptiming.torch_adapter.loaded import loaded_torch
 
+_TREES = "torch._inductor.cudagraph_trees"
 _LOG = "torch._inductor.cudagraph_utils.__cudagraphs"
 _SKIPPING = "skipping cudagraph"
 
@@ -25,6 +26,12 @@ class GraphActivity:
     replays: int = 0
     skip_reason: str = ""
 
+    def count_recording(self, *_: object) -> None:
+        self.recordings += 1
+
+    def count_replay(self, *_: object) -> None:
+        self.replays += 1
+
 
 @contextlib.contextmanager
 def watching_cuda_graphs() -> Iterator[GraphActivity]:
@@ -33,21 +40,48 @@ def watching_cuda_graphs() -> Iterator[GraphActivity]:
     def enter_compiled(callback: object, *_: object) -> None:
         seen.asked = seen.asked or _asks_for_graphs(callback)
 
-    def record(*_: object) -> None:
-        seen.recordings += 1
-
-    def replay(*_: object) -> None:
-        seen.replays += 1
-
     eval_frame = sys.modules.get("torch._dynamo.eval_frame")
     with contextlib.ExitStack() as spies:
         if hasattr(eval_frame, "_callback_from_stance"):
             graph = loaded_torch().cuda.CUDAGraph
             spies.enter_context(_spying(eval_frame, "_callback_from_stance", enter_compiled))
-            spies.enter_context(_spying(graph, "capture_begin", record))
-            spies.enter_context(_spying(graph, "replay", replay))
+            spies.enter_context(_spying(graph, "capture_begin", seen.count_recording))
+            spies.enter_context(_spying(graph, "replay", seen.count_replay))
             spies.enter_context(_reading_skips(seen))
         yield seen
+
+
+@contextlib.contextmanager
+def counting_recordings(wanted: bool) -> Iterator[GraphActivity]:
+    """Fit for timed calls too, since a replay never passes through it."""
+    seen = GraphActivity()
+    with contextlib.ExitStack() as spies:
+        if wanted:
+            graph = loaded_torch().cuda.CUDAGraph
+            spies.enter_context(_spying(graph, "capture_begin", seen.count_recording))
+        yield seen
+
+
+def awaits_backward() -> bool:
+    """Whether the last graph to run was a forward pass whose backward pass has not."""
+    trees: Any = sys.modules.get(_TREES)
+    if not (hasattr(trees, "get_manager") and hasattr(trees, "MarkStepBox")):
+        return False
+    indices = range(loaded_torch().cuda.device_count())
+    managers = (trees.get_manager(index, create_if_none_exists=False) for index in indices)
+    return any(getattr(one, "running_forwards_with_pending_backwards", False) for one in managers)
+
+
+@contextlib.contextmanager
+def marking_steps() -> Iterator[Callable[[], object]]:
+    """Gives cudagraph_mark_step_begin, whose first use would change all later calls for good."""
+    box = sys.modules[_TREES].MarkStepBox
+    was_unused = box.mark_step_counter == 0
+    try:
+        yield loaded_torch().compiler.cudagraph_mark_step_begin
+    finally:
+        if was_unused:
+            box.mark_step_counter = 0
 
 
 def _asks_for_graphs(callback: Any) -> bool:

@@ -19,7 +19,11 @@ CXX = os.environ.get("CXX", "g++")
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 # What each release of a library does not export.
-DRIVERS = {"13.0": [], "12.0": ["cuEventElapsedTime_v2"], "11.2": ["cuDeviceGetUuid_v2"]}
+DRIVERS = {
+    "13.0": [],
+    "12.0": ["cuEventElapsedTime_v2", "cuCtxWaitEvent"],
+    "11.2": ["cuDeviceGetUuid_v2"],
+}
 NVMLS = {"580": [], "525": ["nvmlDeviceGetCurrentClocksEventReasons"]}
 
 

@@ -24,6 +24,15 @@ class Tensor:
         self.device = SimpleNamespace(index=index)
 
 
+class Module:
+    def modules(self):
+        return [self]
+
+
+class Conv(Module):
+    pass
+
+
 class CUDAGraph:
     def capture_begin(self):
         pass
@@ -37,6 +46,8 @@ class FakeTorch:
         self.gpu = gpu
         self.device, self.streams = 0, {}
         self.backend, self.counts, self.cached = "native", Counter(), set()
+        self.steps = SimpleNamespace(mark_step_counter=0)
+        self.manager = SimpleNamespace(running_forwards_with_pending_backwards=False)
         self.modules = self._modules()
         self.module = self.modules["torch"]
 
@@ -56,14 +67,16 @@ class FakeTorch:
         self.counts["num_device_free"] += len(self.cached)
         self.cached.clear()
 
-    def reduce_overhead(self, eager, replay, records=(2,), skip=None):
-        """Runs `eager` until the last of the calls that record, and `replay` from then on."""
+    def reduce_overhead(self, eager, replay, records=(2,), skip=None, with_grad=False):
+        """`with_grad`: from the fourth call on, each records unless it is marked as a new step."""
         backend = SimpleNamespace(compiler_name="inductor", config={"triton.cudagraphs": True})
-        graph, calls = CUDAGraph(), 0
+        graph, calls, step = CUDAGraph(), 0, 0
 
         def call(*args):
-            nonlocal calls
+            nonlocal calls, step
             calls += 1
+            is_new_step, step = step != self.steps.mark_step_counter, self.steps.mark_step_counter
+            self.manager.running_forwards_with_pending_backwards = with_grad
             self.modules["torch._dynamo.eval_frame"]._callback_from_stance(
                 SimpleNamespace(_torchdynamo_orig_backend=backend)
             )
@@ -71,7 +84,7 @@ class FakeTorch:
                 logging.getLogger(SKIP_LOG).warning(f"skipping cudagraphs due to {skip}")
             if skip or calls == 1:
                 return eager()
-            if calls in records:
+            if calls in records or (with_grad and calls > 3 and not is_new_step):
                 self.module.cuda.synchronize()
                 self.empty_cache()
                 graph.capture_begin()
@@ -89,6 +102,9 @@ class FakeTorch:
         counts = {name: self.counts[name] * (self.backend == "native") for name in names}
         reserved = sum(self.cached)
         return counts | {"reserved_bytes": {"all": {"current": reserved, "peak": reserved}}}
+
+    def _mark_step(self):
+        self.steps.mark_step_counter -= 1
 
     def _is_capturing(self):
         status, stream = ctypes.c_int(), ctypes.c_void_p(self.streams.get(self.device, 0))
@@ -119,6 +135,13 @@ class FakeTorch:
             Tensor=Tensor,
             device=type("device", (), {}),
             cuda=cuda,
+            compiler=SimpleNamespace(cudagraph_mark_step_begin=self._mark_step),
+            nn=SimpleNamespace(
+                Module=Module,
+                modules=SimpleNamespace(
+                    conv=SimpleNamespace(_ConvNd=Conv), rnn=SimpleNamespace(RNNBase=Conv)
+                ),
+            ),
             accelerator=SimpleNamespace(current_accelerator=lambda: None),
             get_num_threads=lambda: 1,
             backends=SimpleNamespace(
@@ -132,4 +155,11 @@ class FakeTorch:
             ),
         )
         eval_frame = SimpleNamespace(_callback_from_stance=lambda callback: callback)
-        return {"torch": torch, "torch._dynamo.eval_frame": eval_frame}
+        trees = SimpleNamespace(
+            MarkStepBox=self.steps, get_manager=lambda index, create_if_none_exists: self.manager
+        )
+        return {
+            "torch": torch,
+            "torch._dynamo.eval_frame": eval_frame,
+            "torch._inductor.cudagraph_trees": trees,
+        }

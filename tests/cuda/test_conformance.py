@@ -70,7 +70,7 @@ def test_work_that_waits_falls_back_to_ungated_events(cuda):
 
     result = ptiming.measure(waiting, clock="device", budget=1)
     assert result.median == near(100e-6, within=50e-6)
-    assert "The gate timed out for waiting" in prose(result)
+    assert "The gate timed out in 3 calls of waiting" in prose(result)
 
 
 def test_a_full_launch_queue_falls_back_too(cuda):
@@ -78,7 +78,7 @@ def test_a_full_launch_queue_falls_back_too(cuda):
         for _ in range(5000):
             cuda.spin(0)
 
-    result = ptiming.measure(long, clock="device", budget=1)
+    result = ptiming.measure(long, clock="device", budget=2)
     samples = result._trace.samples
     assert set(samples["method"][samples["role"] == Role.PAIRED]) <= {Method.UNGATED, Method.GATED}
     assert result.median > 5000 * 0.5e-6
@@ -113,6 +113,18 @@ def test_work_on_a_side_stream_is_found_unless_it_is_joined(cuda, joined):
     assert result.wall_time > 250e-6
     assert ("escaped-work" in codes(result)) is not joined
     assert (result.device_time > 240e-6) is joined
+
+
+def test_a_side_stream_does_not_start_before_the_gate_opens(cuda):
+    if core.cuda_version() < 12050:
+        pytest.skip("the driver cannot hold a whole context")
+    side = cuda.stream()
+
+    def call():
+        cuda.spin(250e-6, side)
+        cuda.dawdle(500e-6)
+
+    assert "escaped-work" in codes(ptiming.measure(call, clock="device", **QUICK))
 
 
 def test_an_event_timer_waits_only_when_asked(cuda, on_stream):

@@ -1,6 +1,7 @@
 """Each finding about a GPU: the inputs that raise it, and the near ones that must not."""
 
 import itertools
+import random
 
 import pytest
 
@@ -87,6 +88,34 @@ def test_a_low_clock_without_a_reason_or_a_reason_without_a_cost_is_no_throttlin
     assert codes(ptiming.measure(scripted(gpu, episode(reasons, mhz)), **WHOLE)) == []
 
 
+def test_a_power_cap_that_only_flickers_is_no_throttling(gpu):
+    def flickers():
+        gpu.set(reasons=POWER_CAP)
+        gpu.host(5e-6)
+        gpu.set(reasons=0)
+        gpu.launch(1e-3)
+
+    assert codes(ptiming.measure(flickers, budget=0.5)) == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_beside_a_harmless_reason_is_no_throttling(gpu, seed):
+    def noisy():
+        gpu.set(**episode(POWER_CAP, 1980, 0.3, 0.7)(gpu.seconds))
+        gpu.launch(10e-3 * coin.lognormvariate(0, 0.2))
+
+    coin = random.Random(seed)
+    assert "gpu-throttled" not in str(
+        ptiming.compare_many(noisy, dict.fromkeys("abc", noisy), budget=1)
+    )
+
+
+def test_a_clock_that_stays_low_is_shown(gpu):
+    gpu.set(sm_mhz=345)
+    result = ptiming.measure(gpu.model(1, 1e-3), budget=0.5)
+    assert ("at only 345 of 1,980 MHz" in prose(result), codes(result)) == (True, [])
+
+
 def rising(over):
     return lambda now: {"sm_mhz": min(1980, 345 + 1635 * now / over)}
 
@@ -158,7 +187,17 @@ def test_allocator_misses_are_pinned_on_their_side(torch, gpu, backend, form):
         gpu.launch(1e-3)
 
     finding = only(ptiming.compare(gpu.model(1, 1e-3), missing, budget=1), "allocator-miss")
-    assert (finding.side, "in calls of missing" in finding.message) == ("candidate", True)
+    assert (finding.side, "calls of missing" in finding.message) == ("candidate", True)
+
+
+def test_one_candidates_misses_are_not_anothers(torch, gpu):
+    def missing():
+        torch.allocate(gpu.seconds)
+
+    results = ptiming.compare_many(
+        gpu.model(1, 1e-3), {"clean": gpu.model(1, 1e-3), "missing": missing}, budget=0.5
+    )
+    assert [codes(result) for result in results.values()] == [[], ["allocator-miss"]]
 
 
 def test_one_miss_in_a_long_run_moves_nothing(torch, gpu):
@@ -182,9 +221,26 @@ def test_escaped_work_is_a_note_beside_wall_time_and_voids_device_time(gpu, cuda
     on_device = ptiming.compare(honest, escaping, clock="device", budget=0.3)
     assert holds(on_device, 50)
     assert prose(on_device).startswith("escaped work; ")
-    assert "leaves at least 23" in only(on_device, "escaped-work").message
+    assert "leaves at least 24" in only(on_device, "escaped-work").message
     with pytest.raises(AssertionError, match="but escaped work"):
         on_device.assert_faster()
+
+
+@pytest.mark.parametrize(("every", "host"), [(3, 0), (10, 0), (1, 300e-6)])
+def test_work_that_escapes_now_and_then_or_early_is_found(gpu, cuda, every, host):
+    def escaping():
+        gpu.launch(50e-6)
+        if next(calls) % every == 0:
+            gpu.launch(250e-6, side)
+        gpu.host(host)
+
+    side, calls = cuda.stream(), itertools.count()
+    only(ptiming.measure(escaping, clock="device", budget=0.2), "escaped-work")
+
+
+def test_a_driver_that_is_slow_to_retire_work_is_not_taken_for_escaped_work(gpu):
+    gpu.set(retiring_ns=30_000)
+    assert codes(ptiming.measure(gpu.model(1, 1e-4), clock="device", budget=0.1)) == []
 
 
 def test_launch_bound_is_for_a_host_that_is_slower_than_the_gpu(gpu, cuda):
@@ -202,7 +258,7 @@ def test_launch_bound_is_for_a_host_that_is_slower_than_the_gpu(gpu, cuda):
     assert found(starved, clock="device") == []
     assert found(gpu.model(50, 15e-6, host=8e-6)) == []  # Most of its time is queueing too.
     assert found(waits) == []
-    assert found(lambda: gpu.host(1e-3)) == ['If its work is on the CPU, pass device="cpu".']
+    assert found(lambda: gpu.host(1e-3)) == ['If all the work is on the CPU, pass device="cpu".']
 
 
 def test_skipped_graphs_come_with_inductors_reason(torch, gpu):
@@ -219,4 +275,11 @@ def test_graphs_that_are_recorded_for_ever_are_named(torch, gpu):
     model = gpu.model(1, 1e-3)
     compiled = torch.reduce_overhead(model, model, records=range(10**9))
     result = ptiming.measure(compiled, budget=0)
-    assert "still recording them in its call 12" in only(result, "cudagraphs-skipped").message
+    assert "still recording them in its call 16" in only(result, "cudagraphs-skipped").message
+
+
+def test_graphs_that_are_recorded_again_among_the_samples_are_named(torch, gpu):
+    model = gpu.model(1, 1e-3)
+    compiled = torch.reduce_overhead(model, model, records={2, *range(10, 9999, 5)})
+    findings = {f.code: f for f in ptiming.compare(model, compiled, budget=3).findings}
+    assert "more during the timed samples" in findings["cudagraphs-skipped"].message

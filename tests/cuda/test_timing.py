@@ -1,5 +1,6 @@
 """The three times, the gate and the settling, on the virtual clock."""
 
+import itertools
 import json
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import ptiming
 from ptiming._native import core
 from ptiming.data.samples import NEVER_NS, SAMPLE, Method, Role
-from tests.cuda.fake_torch import Tensor
+from tests.cuda.fake_torch import Conv, Module, Tensor
 from tests.cuda.program import Program
 from tests.helpers import codes, holds, prose
 
@@ -85,11 +86,12 @@ def test_the_right_one_of_two_gpus_is_timed(torch, gpu, cuda, how):
     assert (cuda.current_context(), gpu.context_depth()) == (cuda.context, 1)
 
 
-def test_wall_time_waits_for_every_gpu(gpu, cuda):
+@pytest.mark.parametrize("device", [None, "cuda:0"])
+def test_wall_time_waits_for_every_gpu(gpu, cuda, device):
     gpu.set(gpus=2)
     stream = Program(1).stream()
     cuda.select(cuda.context)
-    result = ptiming.measure(gpu.model(1, 200e-6, stream=stream), budget=0.1)
+    result = ptiming.measure(gpu.model(1, 200e-6, stream=stream), device=device, budget=0.1)
     assert result.median > 200e-6
     assert codes(result) == ["escaped-work"]
 
@@ -136,7 +138,8 @@ def test_cuda_beside_another_accelerator_gets_the_hosts_clock(torch, gpu):
 def test_a_side_that_waits_loses_the_gate_alone_when_the_verdict_is_on_wall_time(gpu, cuda):
     result = ptiming.compare(waiting(gpu, cuda), gpu.model(4, 10e-6, host=30e-6), budget=1)
     assert result.candidate.device_time == pytest.approx(40e-6, rel=0.01)
-    assert "ungated for waits, and so includes launch gaps. The gate timed out for" in prose(result)
+    assert "ungated for waits: it includes launch gaps" in prose(result)
+    assert "The gate timed out in 3 calls of waits," in prose(result)
     assert gpu["gates_timed_out"] == 3
     assert [finding.side for finding in result.findings] == ["candidate"]
 
@@ -145,28 +148,70 @@ def test_a_verdict_never_sets_gated_time_against_ungated(gpu, cuda):
     result = ptiming.compare(waiting(gpu, cuda), gpu.model(1, 100e-6), clock="device", budget=1)
     assert methods(result) == {Method.UNGATED}
     assert "ungated for waits and candidate" in prose(result)
+    assert "device time with launch gaps, this process" in prose(result)
 
 
-def test_pairs_start_afresh_when_the_gate_is_lost_among_them(gpu, cuda):
+@pytest.mark.parametrize(("when", "method"), [(0.25, Method.UNGATED), (0.8, Method.GATED)])
+def test_a_gate_that_is_lost_among_the_pairs_leaves_one_kind(gpu, cuda, tmp_path, when, method):
     def starts_waiting():
         gpu.launch(100e-6)
-        if gpu.seconds > 0.45:
+        if gpu.seconds > when:
             cuda.synchronize()
 
-    sides = starts_waiting, gpu.model(1, 100e-6)
-    result = ptiming.compare(*sides, clock="device", budget=2, precision=0)
-    assert methods(result) == {Method.UNGATED}
+    sides = starts_waiting, gpu.model(5, 10e-6, host=30e-6)
+    result = ptiming.compare(*sides, clock="device", budget=1, precision=0)
+    assert (methods(result), codes(result)) == ({method}, [])
+    result.save(tmp_path / "r.json")
+    assert ptiming.load(tmp_path / "r.json").speedup == result.speedup
 
 
-def test_a_kernel_that_loads_late_costs_one_sample_its_gate(gpu):
-    def loads_late():
-        late = gpu.seconds > 0.15 and gpu["gates_timed_out"] == 0
-        gpu.launch(100e-6, lazy=late)
+@pytest.mark.parametrize("cause", ["loads", "waits", "stalls"])
+def test_a_rare_timeout_is_counted_and_taken_again(gpu, cuda, cause):
+    def rarely():
+        now = next(calls) % 90 == 0
+        gpu.launch(100e-6, lazy=now and cause == "loads")
+        if now and cause != "loads":
+            cuda.synchronize() if cause == "waits" else gpu.host(0.05)
 
-    result = ptiming.measure(loads_late, clock="device", budget=0.3, precision=0)
-    assert methods(result) == {Method.GATED, Method.TIMED_OUT}
-    assert result.median == pytest.approx(100e-6, rel=0.01)
-    assert f"1 of the {len(result.times):,} device times of loads_late" in prose(result)
+    calls = itertools.count(1)
+    result = ptiming.compare(gpu.model(20, 3e-6, host=8e-6), rarely, clock="device", budget=1)
+    assert (methods(result), codes(result), result.verdict) == ({Method.GATED}, [], "slower")
+    assert result.total_speedup == pytest.approx(0.6, rel=0.01)
+    assert "calls of rarely, which device time leaves out" in prose(result)
+
+
+def test_a_side_that_often_waits_gives_the_gate_up(gpu, cuda):
+    def every_other():
+        gpu.launch(100e-6)
+        if next(calls) % 2:
+            cuda.synchronize()
+
+    calls = itertools.count()
+    assert methods(ptiming.measure(every_other, clock="device", budget=0.5)) == {Method.UNGATED}
+    assert gpu["gates_timed_out"] == 9
+
+
+def test_slow_queueing_is_not_batched_past_the_gates_patience(gpu):
+    gpu.set(event_step_ns=1024)
+    result = ptiming.measure(gpu.model(1, 3e-6, host=0.04), clock="device", budget=2)
+    assert (result.median, gpu["gates_timed_out"]) == (pytest.approx(3e-6, abs=1e-6), 0)
+
+
+def test_side_streams_wait_for_the_gate_too(gpu, cuda):
+    def joins_without_forking():
+        gpu.model(20, 10e-6, host=4e-6, stream=side)()
+        join()
+
+    side = cuda.stream()
+    join = cuda.joiner(0, side)
+    result = ptiming.measure(joins_without_forking, clock="device", budget=0.1)
+    assert (result.median, codes(result)) == (pytest.approx(200e-6, rel=0.02), [])
+
+
+def test_a_side_with_no_gpu_work_is_named(gpu):
+    sides = (lambda: gpu.host(1e-3)), gpu.model(1, 5e-3)
+    assert codes(ptiming.compare(*sides, budget=0.5)) == []
+    assert "no GPU work in baseline" in prose(ptiming.compare(*sides, clock="device", budget=0.5))
 
 
 def test_a_full_queue_still_shows_that_a_model_is_launch_bound(gpu):
@@ -175,6 +220,17 @@ def test_a_full_queue_still_shows_that_a_model_is_launch_bound(gpu):
     assert "Device time is ungated" in prose(result)
     assert codes(result) == ["launch-bound"]
     assert "to queue at most" in result.findings[0].message
+
+
+@pytest.mark.parametrize("host", [0.01, 0.04, 0.07])
+def test_timeouts_cost_the_verdict_neither_its_budget_nor_its_samples(gpu, cuda, host):
+    def slow_and_waiting():
+        gpu.host(host)
+        waiting(gpu, cuda)()
+
+    result = ptiming.measure(slow_and_waiting, clock="device", budget=1)
+    assert methods(result) == {Method.UNGATED}
+    assert len(result.times) >= 8
 
 
 def test_a_call_that_takes_too_long_to_queue_is_never_gated(gpu):
@@ -216,7 +272,7 @@ def test_a_run_uses_one_pair_of_events_and_keeps_nothing(gpu):
 
 def test_the_other_times_cost_little_of_the_budget(gpu):
     result = ptiming.compare(gpu.model(1, 1e-3), gpu.model(1, 1e-3), budget=2, precision=0)
-    assert 0.02 < len(result._trace.other_clock) / len(result._trace.samples) < 0.1
+    assert 0.02 < len(result._trace.extra_samples) / len(result._trace.samples) < 0.1
     assert gpu.seconds == pytest.approx(2, abs=0.05)
 
 
@@ -236,8 +292,19 @@ def test_graphs_are_recorded_before_any_side_warms_up(torch, gpu):
     result = ptiming.compare(eager, compiled, budget=0.5)
     assert [(f.code, f.side) for f in result.findings] == [("launch-bound", "baseline")]
     assert result._trace.samples["elapsed_ns"].max() < 1e6
+    assert "marked" not in prose(result)
     saving = result.baseline.mean - result.candidate.mean
     assert result.break_even_calls == pytest.approx(0.1 / saving, rel=0.02)
+
+
+@pytest.mark.parametrize("marked_before", [0, -5])
+def test_calls_that_await_a_backward_pass_are_marked_as_steps(torch, gpu, marked_before):
+    torch.steps.mark_step_counter = marked_before
+    compiled = torch.reduce_overhead(gpu.model(1, 2e-3), gpu.model(1, 1e-3), with_grad=True)
+    result = ptiming.compare(gpu.model(1, 2e-3), compiled, budget=0.5)
+    assert (result.speedup, codes(result)) == (pytest.approx(2, rel=0.02), [])
+    assert "compiled kept recording CUDA graphs, so each call was marked" in prose(result)
+    assert (torch.steps.mark_step_counter == 0) is (marked_before == 0)
 
 
 def test_the_allocator_is_warm_before_the_pairs(torch, gpu):
@@ -250,21 +317,18 @@ def test_the_allocator_is_warm_before_the_pairs(torch, gpu):
 
 
 @pytest.mark.parametrize(
-    ("error", "tf32", "words"),
+    ("error", "layer", "words"),
     [
-        (1e-6, True, "match ·"),
-        (2e-3, True, "match (to TF32's"),
-        (2e-3, False, "differ"),
-        (0.1, True, "differ"),
+        (1e-6, Conv, "outputs match ·"),
+        (2e-3, Conv, "outputs match (to TF32's precision)"),
+        (0.1, Conv, "(relative tolerance 0.01). Make"),
+        (2e-3, Module, "TF32, in a convolution or in tl.dot, would explain that much. Make"),
     ],
 )
-def test_tf32_loosens_the_output_check_and_says_so(torch, gpu, error, tf32, words):
-    if not tf32:
-        cudnn = torch.module.backends.cudnn
-        cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+def test_tf32_loosens_the_output_check_only_where_it_is_used(torch, gpu, error, layer, words):
     output = np.linspace(1, 2, 100, dtype=np.float32)
-    result = ptiming.compare(lambda: output, lambda: output * np.float32(1 + error), budget=0)
-    assert f"outputs {words}" in prose(result)
+    sides = (lambda _: output), (lambda _: output * np.float32(1 + error))
+    assert words in prose(ptiming.compare(*sides, args=layer(), budget=0))
 
 
 @pytest.mark.parametrize("clock", ["wall", "device"])
@@ -287,7 +351,7 @@ def test_a_damaged_record_of_the_gpu_opens_or_is_refused(gpu, tmp_path):
     document, refused = json.loads(path.read_text()), 0
     record = document["gpu"]
     places = [document, record, record["readings"][0], record["readings"][-1]]
-    places.append(document["other_clock"])
+    places.append(document["extra_samples"])
     for place in places:
         for key, good in list(place.items()):
             for bad in None, -1, 0, 1e-320, 2**63, 2**70, "x", [], [0], {}, {"a": 1}:

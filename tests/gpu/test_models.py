@@ -7,12 +7,18 @@ import torch
 
 import ptiming
 from bench.resnet import resnet18
-from examples.transformer import eager_and_compiled
+from examples.transformer import WIDTH, Block, eager_and_compiled
 from tests.helpers import codes, prose, run_python
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 BUDGET = 3
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    """Every Sequential shares one history of shapes, which would make the later ones dynamic."""
+    torch.compiler.reset()
 
 
 def shown(result):
@@ -33,6 +39,14 @@ def test_reduce_overhead_with_no_further_arguments():
     assert "ungated for" not in prose(result)
     for side in result.baseline, result.candidate:
         assert 0 < side.device_time < side.wall_time
+
+
+def test_attention_with_gradients_on_does_not_record_for_ever():
+    block, x = Block().cuda(), torch.randn(1, 64, WIDTH, device="cuda")
+    compiled = torch.compile(block, mode="reduce-overhead")
+    result = shown(ptiming.compare(block, compiled, args=x, budget=BUDGET))
+    assert "cudagraphs-skipped" not in codes(result)
+    assert result.speedup > 0.7
 
 
 def test_a_transformer_on_both_clocks():

@@ -16,18 +16,20 @@ def in_any(summary: Summary) -> Iterator[Finding]:
     gpu = summary.conditions.gpu
     if gpu is None:
         return
-    seconds = min(float(timing.times.sum()) * timing.batch for timing in summary.sides.values())
+    caught = {side: t for side, t in summary.sides.items() if t.gpu and t.gpu.allocator_trips}
+    if gpu.trips_are_pinned and not caught:
+        return  # They are another candidate's.
+    seconds = max(timing.timed_seconds for timing in (caught or summary.sides).values())
     plausible_seconds = gpu.allocator_trips * _PLAUSIBLE_TRIP_SECONDS
     if plausible_seconds <= summary.conditions.settings.margin * seconds:
         return
-    caught = {side: t for side, t in summary.sides.items() if t.gpu and t.gpu.allocator_trips}
     names = " and ".join(timing.name for timing in caught.values())
     yield Finding(
         CODE,
         side=next(iter(caught)) if len(caught) == 1 else None,
         message=(
             f"torch's allocator went to the driver at least {counted(gpu.allocator_trips, 'time')} "
-            f"after the warm-up{f', in calls of {names}' if names else ''}."
+            f"after the warm-up{f', in or just before calls of {names}' if names else ''}."
         ),
         remedy=(
             "Look for empty_cache(), outputs that are kept, and sizes that change. For the last, "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ptiming.data.finding import Finding
 from ptiming.data.gpu import throttle_names
 from ptiming.data.summary import Summary, Throttling
-from ptiming.data.units import factor, megahertz
+from ptiming.data.units import counted, factor, megahertz
 
 CODE = "gpu-throttled"
 
@@ -23,9 +23,8 @@ def in_any(summary: Summary) -> Iterator[Finding]:
             side=None,
             message=_evidence(throttling),
             remedy=(
-                "Those samples are kept, and pairing gives each side its share of them. A power "
-                "cap is usual under large matrix products, and a long run meets it too. For heat, "
-                "check the cooling."
+                "Those samples are kept. A power cap is usual under large matrix products, and a "
+                "long run meets it too. For heat, check the cooling."
             ),
             confirmed=False,
             effect=throttling.slowdown,
@@ -41,10 +40,11 @@ def _slowdown(throttling: Throttling) -> float:
 
 def _evidence(throttling: Throttling) -> str:
     reasons = ", ".join(throttle_names(throttling.reasons))
-    text = f"the GPU was throttled ({reasons}) in {throttling.samples:,} of {throttling.among:,} "
-    text += "samples"
-    if throttling.throttled_mhz and throttling.free_mhz:
-        text += f", to {megahertz(throttling.throttled_mhz)} from {megahertz(throttling.free_mhz)}"
-    if throttling.slowdown is not None:
+    samples = f"{throttling.samples:,} of {counted(throttling.among, 'sample')}"
+    text = f"the GPU was throttled ({reasons}) around {samples}"
+    low, high = throttling.throttled_mhz, throttling.free_mhz
+    if low and high and high > 1.01 * low:
+        text += f", to {megahertz(low)} from {megahertz(high)}"
+    if throttling.slowdown is not None and throttling.slowdown > 1:
         text += f". They took up to {factor(throttling.slowdown)} as long as the others"
     return text + "."

@@ -10,19 +10,19 @@ CODE = "launch-bound"
 
 # A host that waits for the GPU is slow to queue too, but then hardly slower than the GPU.
 _CLEARLY_SLOWER = 1.2
-_NO_WORK_SECONDS = 0.5e-6
 
 
 def in_any(summary: Summary) -> Iterator[Finding]:
     if summary.conditions.settings.clock == "device":
         return  # It does not move that time.
+    # A CPU against a GPU is a fair question, and device="cpu" would then miss the GPU's work.
+    idle = all(timing.gpu and timing.gpu.is_idle for timing in summary.sides.values())
     for side, timing in summary.sides.items():
         gpu = timing.gpu
-        if gpu is None or gpu.enqueue is None or gpu.busy_at_most is None:
+        if gpu is None or gpu.enqueue is None or gpu.busy_at_most is None or gpu.is_idle != idle:
             continue
-        if gpu.enqueue > max(timing.median / 2, _CLEARLY_SLOWER * gpu.busy_at_most):
-            idle = gpu.busy_at_most < _NO_WORK_SECONDS
-            bound = "at most " if gpu.ungated_samples > gpu.device_samples / 2 else ""
+        if gpu.enqueue > max(timing.median / 2, _CLEARLY_SLOWER * (gpu.busy_at_most + gpu.escaped)):
+            bound = "at most " if gpu.is_ungated else ""
             work = "no work" if idle else f"{bound}{duration(gpu.busy_at_most)} of work"
             yield Finding(
                 CODE,
@@ -33,13 +33,13 @@ def in_any(summary: Summary) -> Iterator[Finding]:
                 ),
                 remedy=_remedy(idle, has_graphs=bool(timing.cuda_graphs)),
                 confirmed=False,
-                effect=None if idle else timing.median / gpu.busy_at_most,
+                effect=None if idle else timing.median / (gpu.busy_at_most + gpu.escaped),
             )
 
 
 def _remedy(idle: bool, has_graphs: bool) -> str:
     if idle:
-        return 'If its work is on the CPU, pass device="cpu".'
+        return 'If all the work is on the CPU, pass device="cpu".'
     cure = "larger inputs" if has_graphs else 'larger inputs or mode="reduce-overhead"'
     return (
         "The time is the host's, so anything that slows Python shows in it. To fill the GPU, try "

@@ -9,7 +9,7 @@ from ptiming.probes.outputs.closeness import differences, form
 from ptiming.probes.outputs.copies import duplicate
 from ptiming.probes.outputs.nesting import TooLargeError
 from ptiming.probes.outputs.snapshot import Opaque, Snapshot, as_tf32, split_like, take_snapshot
-from ptiming.torch_adapter.cuda import may_use_tf32
+from ptiming.torch_adapter.devices import is_started
 
 _Kept = TypeVar("_Kept")
 # Calls a side again on the same inputs, a few times at most, until told that an output will do.
@@ -31,6 +31,9 @@ class Judge(Protocol[_Kept]):
 
 class ToleranceJudge:
     """Keeps a snapshot, or the reason why there is none."""
+
+    def __init__(self, uses_tf32: Callable[[], bool]) -> None:
+        self._uses_tf32 = uses_tf32
 
     def keep(self, output: object) -> Snapshot | OutputCheck:
         if output is None:
@@ -56,7 +59,7 @@ class ToleranceJudge:
 
         baseline, candidate = split_like(baseline, candidate), split_like(candidate, baseline)
         wrong, loosened = differences(baseline, candidate), ""
-        if wrong and may_use_tf32():
+        if wrong and self._uses_tf32():
             baseline, candidate = as_tf32(baseline), as_tf32(candidate)
             wrong, loosened = differences(baseline, candidate), "to TF32's precision"
         in_form = {path for path in wrong if form(baseline.get(path)) != form(candidate.get(path))}
@@ -69,6 +72,7 @@ class ToleranceJudge:
                 del wrong[path]
         if wrong:
             others = f". {len(wrong):,} parts differ in all" if len(wrong) > 1 else ""
+            others += _tf32_hint(baseline, candidate)
             return OutputCheck("differ", next(iter(wrong.values())) + others)
         if excuse:
             return OutputCheck("not comparable", excuse)
@@ -99,6 +103,12 @@ class FunctionJudge:
         if self._check(baseline, candidate):
             return OutputCheck("match")
         return OutputCheck("differ", "the check function returned False")
+
+
+def _tf32_hint(baseline: Snapshot, candidate: Snapshot) -> str:
+    """For uses of it that do not show from outside."""
+    explains = is_started("cuda") and not differences(as_tf32(baseline), as_tf32(candidate))
+    return ". TF32, in a convolution or in tl.dot, would explain that much" if explains else ""
 
 
 def _varying(

@@ -209,8 +209,9 @@ CUresult cuCtxSynchronize() {
         result = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
       }
     }
+    const bool has_worked = !context.legacy.queue.empty();
     wait_for(context);
-    spend(1'500 + noise(100));
+    spend(1'500 + noise(100) + (has_worked ? knob("retiring_ns") : 0));
     return result;
   });
 }

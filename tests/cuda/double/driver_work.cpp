@@ -193,6 +193,13 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned /*flags*/) {
   });
 }
 
+CUresult cuCtxWaitEvent(CUcontext context, CUevent event) {
+  return call([&] {
+    context->awaited = event->recorded;
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
   return call([&] {
     if (context_stack().empty()) {

@@ -62,6 +62,7 @@ std::int64_t& knob(const std::string& name) {
       {"fail_events", 0},
       {"launches_block", 0},
       {"queue_depth", 1000},
+      {"retiring_ns", 0},  // What a context's wait costs more, if there has been work.
       {"can_map_host_memory", 1},
       // The GPUs.
       {"sm_mhz", 1980},
@@ -146,6 +147,9 @@ TaskPointer submit(CUstream_st& stream, Task task) {
     if ((other == &stream || implied) && !other->queue.empty()) {
       task.after.push_back(other->queue.back());
     }
+  }
+  if (stream.context->awaited) {
+    task.after.push_back(stream.context->awaited);
   }
   task.submitted = clock_ns;
   auto queued = std::make_shared<Task>(std::move(task));

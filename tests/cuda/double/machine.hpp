@@ -47,6 +47,7 @@ struct CUctx_st {
   int gpu = 0;
   int users = 0;
   int sticky_error = 0;
+  simulated::TaskPointer awaited;  // By all later work.
   CUstream_st legacy;
   std::set<CUstream_st*> streams;  // The legacy one too.
 };

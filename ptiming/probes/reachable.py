@@ -1,0 +1,45 @@
+"""What a callable refers to, found without calling it or anything of the user's."""
+
+import contextlib
+import functools
+import itertools
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+_DEEPEST, _MOST = 4, 2000
+
+
+def reachable(*roots: object) -> Iterator[object]:
+    """The roots, then what they bind, close over or name as globals, nearest first."""
+    level, seen = list(roots), set[int]()
+    for _ in range(_DEEPEST + 1):
+        fresh = {id(value): value for value in level[:_MOST] if id(value) not in seen}
+        seen.update(fresh)
+        yield from fresh.values()
+        level = [part for value in fresh.values() for part in _parts(value)]
+
+
+def _parts(value: Any) -> Iterable[object]:
+    kind = type(value)  # Not isinstance, which a proxy answers with code of its own.
+    if issubclass(kind, functools.partial):
+        return value.func, *value.args, *value.keywords.values()
+    if kind is types.MethodType:
+        return value.__self__, value.__func__
+    if kind is types.FunctionType:
+        return _named_by(value)
+    if kind in (tuple, list, dict):
+        return itertools.islice(value.values() if kind is dict else value, _MOST)
+    if not issubclass(kind, type | types.ModuleType):
+        with contextlib.suppress(AttributeError, TypeError):
+            return _parts(object.__getattribute__(value, "__dict__"))
+    return ()
+
+
+def _named_by(function: types.FunctionType) -> Iterator[object]:
+    yield from function.__defaults__ or ()
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # Not yet assigned.
+            yield cell.cell_contents
+    scope = function.__globals__
+    yield from (scope[name] for name in function.__code__.co_names if name in scope)
