@@ -22,6 +22,7 @@ pybind11_add_module(_core
   csrc/cuda/events.cpp
   csrc/cuda/kernels.cpp
   csrc/cuda/stopwatches.cpp
+  csrc/frame_watch.cpp
   csrc/gc_watch.cpp
   csrc/loop.cpp
   csrc/mapped_arrays.cpp

@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-NAMES = ("error", "sensitivity", "coverage", "floor", "scaling", "alexnet")
+NAMES = ("error", "sensitivity", "coverage", "floor", "scaling", "alexnet", "findings")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)} or gpu")

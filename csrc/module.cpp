@@ -5,6 +5,7 @@
 
 #include "clock.hpp"
 #include "cuda/bindings.hpp"
+#include "frame_watch.hpp"
 #include "loop.hpp"
 #include "mapped_arrays.hpp"
 #include "os.hpp"
@@ -16,6 +17,8 @@ using namespace py::literals;
 
 PYBIND11_MODULE(_core, module) {
   using ptiming::Clock;
+  using ptiming::Frame;
+  using ptiming::FrameWatch;
   using ptiming::HostStopwatch;
   using ptiming::Loop;
   using ptiming::Sample;
@@ -49,6 +52,20 @@ PYBIND11_MODULE(_core, module) {
           },
           "stopwatch"_a, "samples"_a.noconvert(), "deadline_ns"_a)
       .def_property_readonly("finished", &Loop::finished);
+
+  PYBIND11_NUMPY_DTYPE(Frame, code, parent, start_ns, end_ns);
+  py::class_<FrameWatch>(module, "FrameWatch")
+      .def(py::init<py::object, py::object, py::object>(), "wants"_a, "visit"_a, "swap_compiler"_a)
+      .def(
+          "call",
+          [](FrameWatch& watch, const py::object& callable,
+             py::array_t<Frame, py::array::c_style> frames) {
+            const auto capacity = static_cast<std::size_t>(frames.size());
+            return watch.call(callable, frames.mutable_data(), capacity);
+          },
+          "callable"_a, "frames"_a.noconvert())
+      .def_property_readonly("count", &FrameWatch::count)
+      .def_property_readonly("codes", &FrameWatch::codes);
 
   module.def("working_counters", &ptiming::os::working_counters);
   module.attr("MAPPED_ALLOCATOR") = ptiming::make_mapped_allocator();

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from types import CodeType, FrameType
 from typing import final
 
 import numpy as np
@@ -36,6 +37,20 @@ class Loop:
     def run(self, stopwatch: Stopwatch, samples: NDArray[np.void], deadline_ns: int) -> None: ...
     @property
     def finished(self) -> int: ...
+
+@final
+class FrameWatch:
+    def __init__(
+        self,
+        wants: Callable[[CodeType], bool],
+        visit: Callable[[FrameType], None],
+        swap_compiler: Callable[[object], object] | None,
+    ) -> None: ...
+    def call(self, callable: Callable[[], object], frames: NDArray[np.void]) -> object: ...
+    @property
+    def count(self) -> int: ...
+    @property
+    def codes(self) -> list[CodeType]: ...
 
 def clock() -> Clock: ...
 def working_counters() -> list[str]: ...

@@ -1,11 +1,13 @@
 """A machine whose clock and counters move only when a callable says so."""
 
 import contextlib
+import dataclasses
 import math
 import random
 from unittest import mock
 
-from ptiming import timers
+from ptiming import sampling, timers
+from ptiming.data.inspection import HostRecord
 from ptiming.data.samples import COUNTER_COLUMNS, Role
 from ptiming.data.trace import Machine
 
@@ -87,6 +89,7 @@ class SimulatedMachine:
             "3",
             None,
         )
+        self.host = HostRecord(cores=4, others_cores=0.0, working_threads=1, waiting_ns=0)
         self.ns = 0.0
         self.opens_pair = False
         self.counts = {}
@@ -141,10 +144,32 @@ class SimulatedMachine:
 
     @contextlib.contextmanager
     def installed(self):
-        with mock.patch.object(
-            timers, "HostTimer", lambda workload, device: _Timer(self, workload)
+        with (
+            mock.patch.object(timers, "HostTimer", lambda workload, device: _Timer(self, workload)),
+            mock.patch.object(sampling, "HostWatch", side_effect=lambda _: _HostWatch(self)),
+            # It watches real frames, and only if torch is loaded. tests/test_what_ran.py has it.
+            mock.patch.object(sampling, "inspect_sides"),
         ):
             yield self
+
+
+class _HostWatch:
+    """Tells whatever the test has put in `machine.host`."""
+
+    def __init__(self, machine):
+        self._machine = machine
+
+    def begin(self):
+        self._began_ns, self._rounds = self._machine.ns, []
+
+    def end_round(self, first_row, end_row):
+        self._rounds.append((first_row, end_row))
+
+    def finish(self, has_denormals):
+        host = self._machine.host
+        throttled = tuple(self._rounds) if host.quota_cores else ()
+        span_ns = host.span_ns or int(self._machine.ns - self._began_ns)
+        return dataclasses.replace(host, span_ns=span_ns, throttled_rounds=throttled)
 
 
 class _Timer:

@@ -22,11 +22,14 @@ PENALTIES = {
 @pytest.mark.parametrize("name", PENALTIES)
 def test_carry_over_is_reported_and_kept_out(machine, name):
     penalty = PENALTIES[name]
-    sides = machine.sharing_a_cache(4e-4, 2e-4, penalty=lambda side, n: penalty(n) if side else 1)
+    seconds = 3e-3 if name == "small" else 2e-4  # Less than 200 µs is ordinary.
+    sides = machine.sharing_a_cache(
+        2 * seconds, seconds, penalty=lambda s, n: penalty(n) if s else 1
+    )
     result = ptiming.compare(*sides)
     assert result.speedup == pytest.approx(2, rel=0.015)
     assert result.total_speedup == pytest.approx(2, rel=0.015)
-    assert result.candidate.median == pytest.approx(2e-4, rel=0.015)
+    assert result.candidate.median == pytest.approx(seconds, rel=0.015)
     [finding] = result.findings
     assert (finding.code, finding.side, finding.confirmed) == ("carry-over", "candidate", True)
     assert finding.effect == pytest.approx(penalty(0), rel=0.03)
@@ -56,7 +59,13 @@ def test_carry_over_is_kept_out_on_a_tight_budget(machine, seconds):
     sides = machine.sharing_a_cache(seconds, seconds, penalty=lambda s, n: penalty(n) if s else 1)
     result = ptiming.compare(*sides, budget=max(0.05, 100 * seconds))
     assert result.speedup == pytest.approx(1, rel=0.02)
-    assert codes(result) == ["carry-over"]
+    assert codes(result) == ["carry-over"] * (seconds > 1e-6)
+
+
+def test_the_ordinary_cost_of_a_switch_is_kept_out_without_a_word(machine):
+    sides = machine.sharing_a_cache(2e-4, 2e-4, penalty=lambda s, n: 1.2 if s and n == 0 else 1)
+    result = ptiming.compare(*sides)
+    assert (result.speedup, codes(result)) == (pytest.approx(1, rel=0.005), [])
 
 
 @pytest.mark.parametrize(
@@ -228,4 +237,4 @@ def test_findings_need_no_counters():
     with SimulatedMachine(jitter(), counters=()).installed() as machine:
         result = ptiming.compare(machine.taking(2e-4), stalling(machine, 1e-4), budget=1)
     assert codes(result) == ["periodic-spikes"]
-    assert "faults" not in str(result)
+    assert "faults/call" not in str(result)

@@ -26,8 +26,7 @@ def timed(result):
 def compiles(monkeypatch):
     """Appending to it is a compile."""
     seen = []
-    for module in ("run", "first_calls"):
-        monkeypatch.setattr(f"ptiming.sampling.{module}.compile_count", lambda: len(seen))
+    monkeypatch.setattr("ptiming.torch_adapter.compiler.compile_count", lambda: len(seen))
     return seen
 
 
@@ -235,7 +234,7 @@ def test_setup_and_fresh_arguments_are_untimed(machine):
     result = ptiming.compare(*sides, setup=machine.taking(1e-3), args=make_args, budget=2)
     assert holds(result, 2)
     assert result.candidate.first_call == pytest.approx(1e-5, rel=0.05)
-    assert codes(result) == []
+    assert codes(result) == ["harness-gap"]
     assert machine.seconds < 2.1
 
 

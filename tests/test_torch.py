@@ -45,7 +45,7 @@ def test_a_context_that_the_first_call_makes_is_waited_for(gpus):
         gpus.events.append("call")
 
     ptiming.measure(call, budget=0)
-    assert gpus.events == ["call", 0, 2, 0, 2, "call", 0, 2]
+    assert gpus.events == ["call", 0, 2] + [0, 2, "call", 0, 2] * 2
 
 
 def test_an_unused_gpu_is_left_alone(gpus):
@@ -58,7 +58,7 @@ def test_xpu_is_waited_for_too(monkeypatch):
     monkeypatch.setattr(torch.xpu, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.xpu, "synchronize", lambda: events.append("wait"))
     ptiming.measure(lambda: events.append("call"), budget=0)
-    assert events == ["wait", "call", "wait"] * 2
+    assert events == ["wait", "call", "wait"] * 3
 
 
 @pytest.mark.parametrize("make", [lambda: lambda x: x.sin() + 1, torch.nn.Tanh])

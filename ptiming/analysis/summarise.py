@@ -65,6 +65,9 @@ def _conditions(trace: Trace) -> Conditions:
         spent=trace.spent_ns * 1e-9,
         gpu=describe_gpu(trace),
         unavailable=trace.unavailable,
+        inputs=trace.inputs,
+        changes=trace.changes,
+        host=trace.host,
     )
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from ptiming.analysis.gpu import describe_gpu_timing
 from ptiming.analysis.stalls import describe_stalls, find_spikes, with_untimed_stalls
 from ptiming.analysis.switching import describe_switching
+from ptiming.analysis.variation import describe_variation
 from ptiming.data.samples import Integers, Role, rows_of
 from ptiming.data.summary import Timing
 from ptiming.data.trace import Trace
@@ -27,6 +28,7 @@ def describe_timing(trace: Trace, side: int, rows: Integers) -> Timing:
     spikes = with_untimed_stalls(timed_spikes, trace, side, rows, median_ns)
     mean_ns = calm_ns + float(spikes.excess_ns.sum()) / spikes.among
 
+    variation, costs = describe_variation(trace, rows)
     times = times_ns * 1e-9
     times.flags.writeable = False
     return Timing(
@@ -41,7 +43,11 @@ def describe_timing(trace: Trace, side: int, rows: Integers) -> Timing:
         stalls=describe_stalls(spikes, trace, side, calm_ns, batch),
         switching=describe_switching(trace, side, batch),
         gpu=describe_gpu_timing(trace, side, rows),
-        cuda_graphs=trace.sides[side].cuda_graphs,
+        side=trace.sides[side],
+        index=side,
+        scatter=float(times.std() / times.mean()),
+        variation=variation,
+        costs=costs,
     )
 
 

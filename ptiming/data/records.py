@@ -35,6 +35,8 @@ def read_value(hint: Any, value: Any, where: str) -> Any:
         return value
     if hint is float and type(value) in (int, float) and abs(value) < math.ldexp(1, 63):
         return float(value)
-    if hint in (int, str, bool) and type(value) is hint:
+    if hint is int and type(value) is int and (abs(value) < 2**64 or where.endswith("seed")):
+        return value
+    if hint in (str, bool) and type(value) is hint:
         return value
     raise ValueError(f"{where} cannot be {reprlib.repr(value)}")

@@ -12,6 +12,7 @@ import numpy as np
 from ptiming._native import off_heap
 from ptiming.data.atomic import write_atomically
 from ptiming.data.gpu import GpuRecord
+from ptiming.data.inspection import Change, HostRecord, Inputs
 from ptiming.data.records import read_record, read_value
 from ptiming.data.samples import (
     COUNTER_COLUMNS,
@@ -54,6 +55,9 @@ def write(path: Path, trace: Trace, view: View, summary: Mapping[str, object]) -
         "budget_ns": trace.budget_ns,
         "spent_ns": trace.spent_ns,
         "unavailable": trace.unavailable,
+        "inputs": asdict(trace.inputs),
+        "changes": [asdict(change) for change in trace.changes],
+        "host": trace.host and asdict(trace.host),
         "gpu": trace.gpu and asdict(trace.gpu),
     }
     write_atomically(path, _pieces(header, trace))
@@ -149,6 +153,9 @@ def _read_trace(document: Mapping[str, Any]) -> Trace:
         budget_ns=read_value(int, document.get("budget_ns"), "budget_ns"),
         spent_ns=read_value(int, document.get("spent_ns"), "spent_ns"),
         unavailable=read_value(Unavailable, document.get("unavailable"), "unavailable"),
+        inputs=read_record(Inputs, document.get("inputs"), "inputs"),
+        changes=read_value(tuple[Change, ...], document.get("changes"), "changes"),
+        host=read_value(HostRecord | None, document.get("host"), "host"),
         gpu=read_value(GpuRecord | None, document.get("gpu"), "gpu"),
     )
     if trace.gpu is not None:

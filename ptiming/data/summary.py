@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from ptiming.data.finding import Finding, SideLabel
-from ptiming.data.gpu import CudaGraphs
+from ptiming.data.inspection import Change, HostRecord, Inputs
 from ptiming.data.samples import Floats
 from ptiming.data.settings import Settings
-from ptiming.data.trace import Machine, OutputCheck, Unavailable
+from ptiming.data.trace import Machine, OutputCheck, Side, Unavailable
 
 Interval: TypeAlias = tuple[float, float]
 Verdict: TypeAlias = Literal["faster", "slower", "equivalent", "undecided"]
@@ -33,6 +33,28 @@ class Switching:
     first_effect: float  # On the first sample after it.
     left_effect: float  # On the timed samples, in spite of the lead-in.
     settled: bool
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What the counters say of a side's time. One that is unavailable has seen nothing."""
+
+    descheduled: float  # A share of the time, as `gc` is.
+    gc: float
+    gc_seconds: float
+    collections: int
+    longest_collection: float
+    typical_faults: float
+    gap: float  # The untimed span before a sample.
+    # The medians of eight stretches, if there are enough samples: the timed ones, and all.
+    levels: tuple[float, ...]
+    lifelong_levels: tuple[float, ...]
+
+
+class Split(NamedTuple):
+    fixed: float  # Guards and wrappers.
+    breaks: float
+    kernels: float  # And all else.
 
 
 @dataclass(frozen=True)
@@ -67,7 +89,11 @@ class Timing:
     stalls: Stalls
     switching: Switching
     gpu: GpuTiming | None
-    cuda_graphs: CudaGraphs | None
+    side: Side  # As the run recorded it.
+    index: int
+    scatter: float  # The standard deviation of the times, over their mean.
+    variation: dict[str, float]
+    costs: Costs
 
     @property
     def timed_seconds(self) -> float:
@@ -115,6 +141,9 @@ class Conditions:
     spent: float
     gpu: GpuConditions | None
     unavailable: Unavailable
+    inputs: Inputs
+    changes: tuple[Change, ...]
+    host: HostRecord | None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ptiming.data.gpu import CudaGraphs, GpuRecord
+from ptiming.data.inspection import Change, Denormals, Graphs, HostRecord, Inputs, Modes, Recompile
 from ptiming.data.samples import SAMPLE, Floats, Integers, Samples
 from ptiming.data.settings import Settings
 
@@ -53,6 +54,12 @@ class Side:
     # Whether the times were seen to stop moving within that many.
     lead_in_suffices: bool = True
     cuda_graphs: CudaGraphs | None = None  # None unless it asked for them.
+    graphs: Graphs | None = None  # None without Dynamo, or if they could not be seen.
+    modes: Modes = field(default_factory=lambda: Modes({}, {}, {}))
+    recompiles: tuple[Recompile, ...] = ()
+    compiles_in_samples: int = 0  # Those that came too often to be left out.
+    mutated: tuple[str, ...] = ()  # Paths into its arguments.
+    denormals: Denormals | None = None
 
     def with_compile(self, calls: int, ns: int) -> "Side":
         calls, ns = self.compiling_calls + calls, self.compiling_ns + ns
@@ -68,6 +75,9 @@ class Trace:
     budget_ns: int  # What was allowed, also when the settings leave it automatic.
     spent_ns: int
     unavailable: Unavailable = field(default_factory=dict)
+    inputs: Inputs = field(default_factory=Inputs)
+    changes: tuple[Change, ...] = ()
+    host: HostRecord | None = None  # None until the run has ended.
     gpu: GpuRecord | None = None
     # On a GPU, a few samples on the clock that the verdict is not on, and those that timed out.
     extra_samples: Samples = field(default_factory=lambda: np.zeros(0, SAMPLE))

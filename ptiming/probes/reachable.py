@@ -7,13 +7,13 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-_DEEPEST, _MOST = 4, 2000
+_MOST = 2000
 
 
-def reachable(*roots: object) -> Iterator[object]:
+def reachable(*roots: object, deepest: int = 4) -> Iterator[object]:
     """The roots, then what they bind, close over or name as globals, nearest first."""
     level, seen = list(roots), set[int]()
-    for _ in range(_DEEPEST + 1):
+    for _ in range(deepest + 1):
         fresh = {id(value): value for value in level[:_MOST] if id(value) not in seen}
         seen.update(fresh)
         yield from fresh.values()

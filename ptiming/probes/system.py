@@ -1,5 +1,6 @@
 """What Linux says of the CPUs and the allocator. Elsewhere, the answers are None or empty."""
 
+import contextlib
 import os
 import re
 import time
@@ -11,6 +12,7 @@ from ptiming.data.checkup import Load
 ROOT = Path("/")
 
 _LOAD_SECONDS = 0.5
+_TICK_NS = 10_000_000
 _IDLE, _IO_WAIT, _STEAL = 3, 4, 7  # Columns of /proc/stat.
 
 
@@ -42,13 +44,44 @@ def load() -> Load | None:
     return Load(busy / total * len(cpus), ticks[_STEAL] / total)
 
 
+def busy_ns() -> int | None:
+    """A running total of the time of our CPUs that anyone has used, the hypervisor included."""
+    usable = usable_cpus()
+    rows = [ticks for cpu, ticks in _cpu_ticks().items() if cpu in usable]
+    busy = sum(sum(ticks[: _STEAL + 1]) - ticks[_IDLE] - ticks[_IO_WAIT] for ticks in rows)
+    return busy * _TICK_NS if busy else None
+
+
+def quota_throttles() -> int:
+    """How often a cgroup has paused this process."""
+    counts = (re.search(r"nr_throttled (\d+)", _read(f"{f}/cpu.stat")) for f in _cgroup_folders())
+    return sum(int(count[1]) for count in counts if count)
+
+
+def thread_times() -> dict[int, tuple[int, int]]:
+    """For each thread, the nanoseconds that it has run, and waited for a core."""
+    times = {}
+    with contextlib.suppress(OSError):
+        for folder in (ROOT / "proc/self/task").iterdir():
+            if fields := re.match(
+                r"([1-9]\d*) (\d+)", _read(f"proc/self/task/{folder.name}/schedstat")
+            ):
+                times[int(folder.name)] = int(fields[1]), int(fields[2])
+    return times
+
+
+def openmp_libraries() -> tuple[str, ...]:
+    found = (path for path in _libraries() if re.search(r"/lib(gomp|iomp5|omp)[-.][^/]*$", path))
+    return tuple(sorted(path.rpartition("site-packages/")[2] for path in found))
+
+
 def governors() -> tuple[str, ...]:
     folders = (f"sys/devices/system/cpu/cpu{cpu}/cpufreq" for cpu in usable_cpus())
     return tuple(sorted({_read(f"{folder}/scaling_governor") for folder in folders} - {""}))
 
 
 def allocator() -> str | None:
-    libraries = _read("proc/self/maps")
+    libraries = " ".join(_libraries())
     if replacement := re.search(r"/lib(jemalloc|tcmalloc|mimalloc)[^/\s]*\.so", libraries):
         return replacement[1]
     return "glibc" if re.search(r"/libc(\.so\.6|-2\.\d+\.so)", libraries) else None
@@ -58,6 +91,15 @@ def allocator_is_tuned() -> bool:
     """Whether glibc's thresholds are fixed, and so do not move with what the process frees."""
     settings = os.environ.get("GLIBC_TUNABLES", "")
     return "MALLOC_MMAP_THRESHOLD_" in os.environ or "glibc.malloc.mmap_threshold" in settings
+
+
+def _libraries() -> set[str]:
+    """Line by line: freeing the whole text would raise malloc's thresholds."""
+    try:
+        with (ROOT / "proc/self/maps").open(errors="replace") as lines:
+            return {line[line.find("/") :].rstrip() for line in lines if ".so" in line}
+    except OSError:
+        return set()
 
 
 def _cgroup_folders() -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ptiming.data.summary import Conditions, GpuTiming, Timing
-from ptiming.data.units import counted, duration
+from ptiming.data.units import counted, duration, listed
 
 
 def headers(conditions: Conditions) -> tuple[str, ...]:
@@ -24,10 +24,10 @@ def notes(conditions: Conditions, timings: Sequence[Timing]) -> Iterator[str]:
     if any(gpu.wall is None or gpu.device is None for _, gpu in on_gpu):
         yield "A time shown as - could not be taken, or needs a larger budget."
     if conditions.settings.clock == "device" and (idle := [n for n, gpu in on_gpu if gpu.is_idle]):
-        yield f'There is no GPU work in {_listed(idle)}, so only clock="wall" can time it.'
-    if marked := [t.name for t in timings if t.cuda_graphs and t.cuda_graphs.marked]:
+        yield f'There is no GPU work in {listed(idle)}, so only clock="wall" can time it.'
+    if marked := [t.name for t in timings if t.side.cuda_graphs and t.side.cuda_graphs.marked]:
         yield (
-            f"With gradients on and no backward pass, {_listed(marked)} kept recording CUDA "
+            f"With gradients on and no backward pass, {listed(marked)} kept recording CUDA "
             "graphs, so each call was marked as a step. A loop of your own needs torch.no_grad() "
             "or torch.compiler.cudagraph_mark_step_begin()."
         )
@@ -36,15 +36,11 @@ def notes(conditions: Conditions, timings: Sequence[Timing]) -> Iterator[str]:
 def _gating_notes(on_gpu: Sequence[tuple[str, GpuTiming]]) -> Iterator[str]:
     if ungated := [name for name, gpu in on_gpu if gpu.is_ungated]:
         yield (
-            f"Device time is ungated for {_listed(ungated)}: it includes launch gaps, and "
+            f"Device time is ungated for {listed(ungated)}: it includes launch gaps, and "
             "launch-bound can go unseen."
         )
     if timeouts := [f"{counted(g.timeouts, 'call')} of {name}" for name, g in on_gpu if g.timeouts]:
         yield (
-            f"The gate timed out in {_listed(timeouts)}, which device time leaves out. It does "
+            f"The gate timed out in {listed(timeouts)}, which device time leaves out. It does "
             "when work waits for the GPU, loads kernels or fills the launch queue."
         )
-
-
-def _listed(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -1,6 +1,7 @@
 """Reports for a terminal. Everything goes in as Text, so that no name is ever read as markup."""
 
 import io
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console, Group, RenderableType
@@ -32,9 +33,12 @@ def comparison_report(summary: ComparisonSummary) -> RenderableType:
         _facts(wording.comparison_facts(summary)),
         *_notes(summary.conditions, timings),
     ]
+    if note := wording.dtype_note(summary):
+        body.append(_line((note, "")))
     if advice := wording.advice(summary):
         body.append(_line((advice, "yellow")))
-    return Group(headline, _indented(*body, *_findings(summary.findings)))
+    explanations = [("slower by", wording.why_slower(summary)), *_variation(summary)]
+    return Group(headline, _indented(*body, *_findings(summary.findings, explanations)))
 
 
 def measurement_report(summary: MeasurementSummary) -> RenderableType:
@@ -44,7 +48,7 @@ def measurement_report(summary: MeasurementSummary) -> RenderableType:
     body: list[RenderableType] = [_times(conditions, timings), facts, *_notes(conditions, timings)]
     return Group(
         _line(_warning(summary), (sentence, "bold"), (f"  {interval}", "")),
-        _indented(*body, *_findings(summary.findings)),
+        _indented(*body, *_findings(summary.findings, _variation(summary))),
     )
 
 
@@ -132,11 +136,14 @@ def _time_header(conditions: Conditions) -> str:
 def _times(conditions: Conditions, timings: Sequence[Timing]) -> Table:
     counts_faults = timings[0].faults_per_call is not None
     headers = _time_header(conditions), "mean", *gpu.headers(conditions), "first call"
-    table = _table(*headers, *["faults/call"] * counts_faults)
-    for timing in timings:
+    graphs = [timing.side.graphs for timing in timings]
+    counts_graphs = any(one and (one.count or one.why_none or one.over_limit) for one in graphs)
+    table = _table(*headers, *["graphs"] * counts_graphs, *["faults/call"] * counts_faults)
+    for timing, ran in zip(timings, graphs, strict=True):
+        counts = ["-" if ran is None else f"{ran.count:,}"] * counts_graphs
         times = duration(timing.median), duration(timing.mean), *gpu.cells(conditions, timing)
         faults = [f"{timing.faults_per_call:,.0f}"] if counts_faults else []
-        _add_row(table, timing.name, *times, duration(timing.first_call), *faults)
+        _add_row(table, timing.name, *times, duration(timing.first_call), *counts, *faults)
     return table
 
 
@@ -145,16 +152,28 @@ def _notes(conditions: Conditions, timings: Sequence[Timing]) -> list[Text]:
     return [_line((note, "")) for note in notes]
 
 
-def _findings(findings: Sequence[Finding]) -> Iterable[RenderableType]:
-    if findings:
-        grid = Table.grid(padding=(0, 2))
-        grid.add_column(style="yellow", no_wrap=True)
-        grid.add_column(overflow="fold")
-        for finding, following in zip(findings, [*findings[1:], None], strict=True):
-            lines = [_line((f"{finding.code}: ", "bold"), (finding.message, ""))]
-            if following is None or following.remedy != finding.remedy:
-                lines.append(_line((finding.remedy, "dim")))
-            grid.add_row(wording.standing(finding), Group(*lines))
+def _variation(summary: Summary) -> list[tuple[str, str]]:
+    margin = max(summary.conditions.settings.margin, 0.01)
+    return [("variation", wording.variation(timing, margin)) for timing in summary.sides.values()]
+
+
+def _findings(
+    findings: Sequence[Finding], explanations: Sequence[tuple[str, str]] = ()
+) -> Iterable[RenderableType]:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="yellow", no_wrap=True)
+    grid.add_column(overflow="fold")
+    codes = [finding.code for finding in findings]
+    findings = sorted(findings, key=lambda finding: codes.index(finding.code))  # To share remedies.
+    for finding, following in itertools.zip_longest(findings, findings[1:]):
+        lines = [_line((f"{finding.code}: ", "bold"), (finding.message, ""))]
+        if following is None or following.remedy != finding.remedy:
+            lines.append(_line((finding.remedy, "dim")))
+        grid.add_row(wording.standing(finding), Group(*lines))
+    for label, text in explanations:
+        if text:
+            grid.add_row(_line((label, "dim")), _line((text, "")))
+    if grid.row_count:
         yield Padding(grid, (1, 0, 0, 0), expand=False)
 
 

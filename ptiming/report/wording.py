@@ -3,6 +3,8 @@
 import math
 
 from ptiming.analysis.causes import invalidates, is_observed
+from ptiming.analysis.causes.modes_differ import dtype_differences
+from ptiming.analysis.slowdown import split_of
 from ptiming.analysis.verdicts import budget_needed
 from ptiming.data.finding import Finding
 from ptiming.data.summary import (
@@ -22,6 +24,14 @@ from ptiming.data.units import (
     megahertz,
     percent,
 )
+
+_FEWEST_FOR_VARIATION = 16
+_COUNTED = {
+    "page faults": "minor_faults",
+    "preemption": "involuntary_switches",
+    "CPU migration": "first_cpu",
+}
+_UNCOUNTED = "this system does not count them"
 
 
 def answer(summary: ComparisonSummary) -> str:
@@ -129,11 +139,44 @@ def run_facts(conditions: Conditions, timing: Timing, sample: str) -> list[str]:
 
 def unavailable_notes(conditions: Conditions) -> list[str]:
     checks_by_reason: dict[str, list[str]] = {}
-    for check, reason in conditions.unavailable.items():
+    counters = conditions.machine.counters
+    uncounted = {check: _UNCOUNTED for check, column in _COUNTED.items() if column not in counters}
+    for check, reason in (uncounted | conditions.unavailable).items():
         checks_by_reason.setdefault(reason, []).append(check)
     return [
         f"Unavailable ({', '.join(checks)}): {why}." for why, checks in checks_by_reason.items()
     ]
+
+
+def why_slower(summary: ComparisonSummary) -> str:
+    graphs = summary.candidate.side.graphs
+    if summary.verdict != "slower" or summary.conditions.settings.clock == "device":
+        return ""
+    if graphs is None or graphs.call_ns == 0:
+        return ""
+    parts = zip(split_of(summary.candidate), split_of(summary.baseline), strict=True)
+    names = "guards and wrappers", "between graphs", "kernels and the rest"
+    changes = [
+        (new - old, name) for (new, old), name in zip(parts, names, strict=True) if new or old
+    ]
+    return ", ".join(f"{'-' if by < 0 else '+'}{duration(abs(by))} {name}" for by, name in changes)
+
+
+def dtype_note(summary: ComparisonSummary) -> str:
+    sides = summary.baseline, summary.candidate
+    found = dtype_differences(sides[0].side.modes, sides[1].side.modes)
+    if not found or summary.outputs.status != "match":
+        return ""
+    what, left, right = found[0]
+    return f"Note: {what} is {left} in {sides[0].name} and {right} in {sides[1].name}."
+
+
+def variation(timing: Timing, margin: float) -> str:
+    """Only where there is enough of it to want explaining."""
+    if len(timing.times) < _FEWEST_FOR_VARIATION or timing.scatter <= margin:
+        return ""
+    shares = [f"{share:.0%} {cause}" for cause, share in timing.variation.items() if share >= 0.01]
+    return f"{timing.name} ±{timing.scatter:.0%}: {', '.join(shares)}"
 
 
 def measurement_answer(summary: MeasurementSummary) -> tuple[str, str]:

@@ -68,6 +68,11 @@ class Measurement(Printable):
         return None if gpu is None else gpu.device
 
     @property
+    def variation(self) -> dict[str, float]:
+        """The share of the variance of `times` that each cause explains, then "unexplained"."""
+        return dict(self._summary.timing.variation)
+
+    @property
     def findings(self) -> list[Finding]:
         """Largest effect first."""
         return list(self._summary.findings)
@@ -115,5 +120,6 @@ def timing_figures(timing: Timing) -> dict[str, object]:
         "median": timing.median,
         "mean": timing.mean,
         "first_call": timing.first_call,
+        "variation": timing.variation,
         **{f"{name}_time": getattr(timing.gpu, name) for name in _GPU_TIMES if timing.gpu},
     }

@@ -1,17 +1,21 @@
 """Callables in, Trace out."""
 
 import contextlib
+from dataclasses import replace
 from typing import Any
 
 from ptiming import timers
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Trace, Unavailable
+from ptiming.probes.host import HostWatch
 from ptiming.probes.outputs.judges import Judge
-from ptiming.sampling.first_calls import make_first_calls
+from ptiming.probes.state import StateWatch
+from ptiming.sampling.first_calls import FirstCalls
 from ptiming.sampling.gpu_watch import GpuWatch
+from ptiming.sampling.inspection import inspect_sides
 from ptiming.sampling.lead_in import find_lead_ins
 from ptiming.sampling.pairs import take_pairs
-from ptiming.sampling.run import Observer, Run
+from ptiming.sampling.run import Observer, Run, Watches
 from ptiming.sampling.warm_up import warm_up
 from ptiming.timers.cuda import CudaTimer
 from ptiming.timers.protocol import Timer
@@ -27,21 +31,30 @@ def record(
     observer: Observer,
 ) -> Trace:
     unavailable: Unavailable = {}
+    state = StateWatch()
+    first_calls = FirstCalls(workload, host, state)
     with contextlib.ExitStack() as held:
 
         def mark_steps() -> None:
             workload.begin_step = workload.begin_step or held.enter_context(marking_steps())
 
-        sides = make_first_calls(workload, host, judge, observer, mark_steps)
+        sides = first_calls.make(judge, observer, mark_steps)
         timer = held.enter_context(timers.best_timer(workload, host, settings.clock, unavailable))
         gpu = None
         if isinstance(timer, CudaTimer):
             graphs = held.enter_context(counting_recordings(any(s.cuda_graphs for s in sides)))
             gpu = GpuWatch(timer, len(sides), graphs, unavailable)
             held.callback(gpu.close)
-        run = Run(timer, settings, sides, observer, workload.prepares_each_call, gpu, unavailable)
+        watches = Watches(state, HostWatch(unavailable), gpu, unavailable)
+        run = Run(timer, settings, sides, observer, workload.prepares_each_call, watches)
         warm_up(run)
+        inspect_sides(run, workload)
         if len(sides) > 1:
             find_lead_ins(run)
         take_pairs(run)
-        return run.trace()
+        run.sides = [
+            look.add_to(side) for look, side in zip(first_calls.looks, run.sides, strict=True)
+        ]
+        trace = run.trace()
+        record = watches.host.finish(has_denormals=any(side.denormals for side in run.sides))
+        return replace(trace, inputs=workload.inputs(), changes=state.changes, host=record)

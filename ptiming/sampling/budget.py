@@ -35,6 +35,10 @@ class Budget:
     def left_ns(self) -> int:
         return self.deadline_ns - self._now_ns()
 
+    @property
+    def can_refund(self) -> bool:
+        return self._refunds < _MOST_REFUNDS
+
     def fit(self, turn_ns: float) -> None:
         """Stretch an automatic budget for slow calls, given what one sample of each side takes."""
         if self._automatic:
@@ -49,6 +53,6 @@ class Budget:
 
     def refund(self, lost_ns: int) -> None:
         """For a late compile or a gate's timeout. Like the first calls, they are left out."""
-        if self._refunds < _MOST_REFUNDS:
+        if self.can_refund:
             self._refunds += 1
             self._start_ns += lost_ns

@@ -8,11 +8,13 @@ from typing import Any
 from ptiming.data.trace import OutputCheck, Side
 from ptiming.probes.outputs.copies import common_parts, duplicate, remember
 from ptiming.probes.outputs.judges import Judge
+from ptiming.probes.state import StateWatch
 from ptiming.sampling.cuda_graphs import Called, settle_cuda_graphs
+from ptiming.sampling.first_look import FirstLook
 from ptiming.sampling.run import Observer
 from ptiming.timers.protocol import Timer
 from ptiming.timers.workload import Arguments, Workload
-from ptiming.torch_adapter.compiler import compile_count
+from ptiming.torch_adapter import compiler
 from ptiming.torch_adapter.cuda_graphs import GraphActivity, watching_cuda_graphs
 
 _UNCHECKED = OutputCheck("not checked")
@@ -21,53 +23,78 @@ _MOST_REPEATS = 20
 _TIME_FOR_REPEATS_NS = 500_000_000
 
 
-def make_first_calls(
-    workload: Workload,
-    timer: Timer,
-    judge: Judge[Any] | None,
-    observer: Observer,
-    mark_steps: Callable[[], None],
-) -> list[Side]:
-    prepare = workload.prepare if judge is None else _SameInputs(workload).prepare
+class FirstCalls:
+    def __init__(self, workload: Workload, timer: Timer, state: StateWatch) -> None:
+        self.looks = [FirstLook(workload) for _ in workload.subjects]
+        self._workload = workload
+        self._timer = timer
+        self._state = state
 
-    def call(side: int, prepare: Callable[[], Arguments], judge: Judge[Any] | None) -> Called:
-        bound = workload.bind(side, prepare())
-        compiles_before = compile_count()
+    def make(
+        self, judge: Judge[Any] | None, observer: Observer, mark_steps: Callable[[], None]
+    ) -> list[Side]:
+        workload = self._workload
+        prepare = workload.prepare if judge is None else _SameInputs(workload).prepare
+
+        def repeat(side: int, will_do: Callable[[Any], bool]) -> None:
+            deadline_ns = self._timer.now_ns() + _TIME_FOR_REPEATS_NS
+            for _ in range(_MOST_REPEATS):
+                if (
+                    will_do(self._call(side, prepare, judge).kept)
+                    or self._timer.now_ns() > deadline_ns
+                ):
+                    return
+
+        sides: list[Side] = []
+        graphs: list[GraphActivity] = []
+        for side, subject in enumerate(workload.subjects):
+            observer(f"first call of {subject.name}", 0.0)
+            first, outputs = self._call(side, prepare, judge, self.looks[side]), _UNCHECKED
+            if side == 0:
+                baseline = first.kept
+            elif judge is not None:
+                outputs = judge.compare(
+                    baseline, first.kept, partial(repeat, 0), partial(repeat, side)
+                )
+            record = Side(subject.name, first.elapsed_ns, outputs)
+            sides.append(record.with_compile(1, first.elapsed_ns) if first.compiled else record)
+            graphs.append(first.graphs)
+        # After all the checks, since a further call may change what the sides share.
+        return [
+            settle_cuda_graphs(
+                record, graphs[side], partial(self._call, side, workload.prepare), mark_steps
+            )
+            for side, record in enumerate(sides)
+        ]
+
+    def _call(
+        self,
+        side: int,
+        prepare: Callable[[], Arguments],
+        judge: Judge[Any] | None = None,
+        look: FirstLook | None = None,
+    ) -> Called:
+        workload, timer, arguments = self._workload, self._timer, prepare()
+        bound = workload.bind(side, arguments)
+        if look is not None:
+            look.before_call(arguments)
+        compiles_before = compiler.compile_count()
         timer.synchronize()
+        self._state.excuse()
         with workload.blaming(side), watching_cuda_graphs() as graphs:
             start_ns = timer.now_ns()
             output = bound()
+            returned_ns = timer.now_ns()
             timer.synchronize()
-            elapsed_ns = timer.now_ns() - start_ns
+            finished_ns = timer.now_ns()
+        self._state.blame(side)
+        # On a CPU, the wait is only the looking for a device.
+        elapsed_ns = (returned_ns if timer.machine().device == "cpu" else finished_ns) - start_ns
         workload.subjects[side].refuse_lazy(output)
+        if look is not None:
+            look.after_call(arguments, output)
         kept = None if judge is None else judge.keep(output)
-        return Called(kept, elapsed_ns, compile_count() != compiles_before, graphs)
-
-    def repeat(side: int, will_do: Callable[[Any], bool]) -> None:
-        deadline_ns = timer.now_ns() + _TIME_FOR_REPEATS_NS
-        for _ in range(_MOST_REPEATS):
-            if will_do(call(side, prepare, judge).kept) or timer.now_ns() > deadline_ns:
-                return
-
-    sides: list[Side] = []
-    graphs: list[GraphActivity] = []
-    for side, subject in enumerate(workload.subjects):
-        observer(f"first call of {subject.name}", 0.0)
-        first, outputs = call(side, prepare, judge), _UNCHECKED
-        if side == 0:
-            baseline = first.kept
-        elif judge is not None:
-            outputs = judge.compare(baseline, first.kept, partial(repeat, 0), partial(repeat, side))
-        record = Side(subject.name, first.elapsed_ns, outputs)
-        sides.append(record.with_compile(1, first.elapsed_ns) if first.compiled else record)
-        graphs.append(first.graphs)
-    # After all the checks, since a further call may change what the sides share.
-    return [
-        settle_cuda_graphs(
-            record, graphs[side], partial(call, side, workload.prepare, None), mark_steps
-        )
-        for side, record in enumerate(sides)
-    ]
+        return Called(kept, elapsed_ns, compiler.compile_count() != compiles_before, graphs)
 
 
 class _SameInputs:

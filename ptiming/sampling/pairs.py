@@ -36,10 +36,17 @@ def _take_until_enough(run: Run, coin: random.Random, corrections: Corrections) 
     calls = np.zeros(len(run.sides), np.int64)
     if run.gpu is not None:
         run.gpu.read(first_row)
+    run.host.begin()
+    has_pairs = False
     while True:
         run.announce("sampling")
         round_ns = min(max(lookout.sampled_ns / 4, _SHORTEST_ROUND_NS), _LONGEST_ROUND_NS)
-        calls += _take_round(run, coin, round_ns, is_first=len(run.samples) == first_row)
+        row = len(run.samples)
+        calls += _take_round(run, coin, round_ns, is_first=not has_pairs)
+        run.host.end_round(row, len(run.samples))
+        has_pairs = has_pairs or bool((run.samples["role"][row:] == int(Role.PAIRED)).any())
+        if not has_pairs:  # They all held compiles.
+            continue
         if (turns := turns_before_a_change(run)) is not None:
             return keep_one_kind(run, turns)
         if run.gpu is not None:

@@ -1,6 +1,7 @@
 """The state that the stages of a run share: its samples, its budget, and each side's pace."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -8,15 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptiming._native import off_heap
+from ptiming.data.inspection import Recompile
 from ptiming.data.samples import Role, Samples
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Side, Trace, Unavailable
+from ptiming.probes.host import HostWatch
+from ptiming.probes.state import StateWatch
 from ptiming.sampling.batching import Batching, gated_batching, wall_batching
 from ptiming.sampling.budget import Budget
+from ptiming.sampling.compiles import CompileWatch
 from ptiming.sampling.gpu_watch import GpuWatch
 from ptiming.sampling.table import SampleTable
 from ptiming.timers.protocol import Timer
-from ptiming.torch_adapter.compiler import compile_count
+
+_MOST_RECOMPILES = 256
 
 # Told the stage and the share of the budget that is gone, between samples.
 Observer: TypeAlias = Callable[[str, float], None]
@@ -40,6 +46,19 @@ class Pace:
         return self.sample_ns < 10_000_000
 
 
+@dataclass(frozen=True)
+class Watches:
+    state: StateWatch
+    host: HostWatch
+    gpu: GpuWatch | None
+    unavailable: Unavailable
+
+
+@dataclass
+class UntimedCall:
+    compiled: bool = False
+
+
 class Run:
     def __init__(
         self,
@@ -48,19 +67,20 @@ class Run:
         sides: list[Side],
         observer: Observer,
         singly: bool,
-        gpu: GpuWatch | None,
-        unavailable: Unavailable,
+        watches: Watches,
     ) -> None:
         self.timer = timer
         self.settings = settings
         self.sides = sides
         self.machine = timer.machine()
-        self.gpu = gpu
+        self.gpu, self.host, self.unavailable = watches.gpu, watches.host, watches.unavailable
+        self._state = watches.state
+        self._state.excuse()
+        self._compiles = CompileWatch()
         self.paces = [Pace(side.first_call_ns) for side in sides]  # Too slow, until warmed up.
         self.budget = Budget(settings.budget, timer.now_ns)
         self._observer = observer
         self._singly = singly
-        self._unavailable = unavailable
         self._table = SampleTable()
 
     @property
@@ -92,11 +112,13 @@ class Run:
         planned = self._table.plan(np.asarray(sides), roles, [pace.batch for pace in self.paces])
         done = 0
         while True:
-            compiles_before, budget_end_ns = compile_count(), self.budget.deadline_ns
+            budget_end_ns = self.budget.deadline_ns
             taken = self._table.keep(self.timer.run(planned[done:], deadline_ns))
             done += len(taken)
-            if compiles := compile_count() - compiles_before:
-                self._charge_compiles(taken, compiles)
+            self._state.blame(_only_side(taken))
+            compiles, what = self._compiles.catch_up()
+            if compiles and len(taken):
+                self._charge_compiles(planned, done - len(taken), done, compiles, what)
             if self.gpu is not None and (wasted_ns := self.gpu.collect_timeouts()):
                 self.budget.refund(wasted_ns)
             # Going on later, from a plan that was cut short, would put the pairs out of step.
@@ -104,6 +126,20 @@ class Run:
             if done == len(planned) or refund_ns == 0:
                 return planned[:done]
             deadline_ns += refund_ns
+
+    @contextlib.contextmanager
+    def untimed_call(self, side: int) -> Iterator[UntimedCall]:
+        """For a call that is made outside the loop."""
+        self.timer.synchronize()
+        call, start_ns = UntimedCall(), self.timer.now_ns()
+        yield call
+        self.timer.synchronize()
+        self._state.blame(side)
+        compiles, what = self._compiles.catch_up()
+        if compiles:
+            call.compiled, elapsed_ns = True, self.timer.now_ns() - start_ns
+            self._charge(side, 1, elapsed_ns, what)
+            self.budget.refund(elapsed_ns)
 
     def trace(self) -> Trace:
         trace = Trace(
@@ -113,21 +149,45 @@ class Run:
             samples=self.samples,
             budget_ns=self.budget.total_ns,
             spent_ns=self.budget.spent_ns,
-            unavailable=self._unavailable,
+            unavailable=self.unavailable,
         )
         if self.gpu is None:
             return trace
         return replace(trace, gpu=self.gpu.record(), extra_samples=self.gpu.extra_samples.rows)
 
     @off_heap
-    def _charge_compiles(self, taken: Samples, compiles: int) -> None:
-        """The slowest samples are the ones that compiled."""
-        elapsed = taken["elapsed_ns"]
-        slowest = np.argsort(elapsed)[-abs(compiles) :]
-        slowest = slowest[elapsed[slowest] >= elapsed.max(initial=0) / 20]
-        for sample in taken[slowest]:
-            side, calls, ns = (int(sample[name]) for name in ("side", "calls", "elapsed_ns"))
-            self.sides[side] = self.sides[side].with_compile(calls, ns)
-        # So that no compile passes for a stall. A timed sample stays, or its pair would break.
-        taken["role"][slowest[taken["role"][slowest] != int(Role.PAIRED)]] = int(Role.WARM_UP)
-        self.budget.refund(int(elapsed[slowest].sum()))
+    def _charge_compiles(
+        self, planned: Samples, start: int, end: int, compiles: int, what: list[Recompile]
+    ) -> None:
+        """Of the rows just taken, the slowest are the ones that compiled."""
+        elapsed, roles = planned["elapsed_ns"][start:end], planned["role"]
+        slowest = np.argsort(elapsed)[-compiles:]
+        slowest = start + slowest[elapsed[slowest] >= elapsed.max() / 20]
+        timed = np.flatnonzero(roles == int(Role.PAIRED))
+        turns = np.arange(len(timed)) // len(self.sides)
+        for row in slowest[::-1]:
+            side, calls, ns = (int(planned[name][row]) for name in ("side", "calls", "elapsed_ns"))
+            self._charge(side, calls, ns, what)
+            what = []
+            if row not in timed:
+                roles[row] = int(Role.WARM_UP)  # So that it does not pass for a stall.
+            elif self.budget.can_refund and len(timed) % len(self.sides) == 0:
+                # Its partners go with it, or the later pairs would be out of step.
+                roles[timed[turns == turns[timed == row]]] = int(Role.WARM_UP)
+            else:
+                record = self.sides[side]
+                self.sides[side] = replace(
+                    record, compiles_in_samples=record.compiles_in_samples + 1
+                )
+        self.budget.refund(int(planned["elapsed_ns"][slowest].sum()))
+
+    def _charge(self, side: int, calls: int, ns: int, what: list[Recompile]) -> None:
+        record = self.sides[side].with_compile(calls, ns)
+        self.sides[side] = replace(
+            record, recompiles=(*record.recompiles, *what)[-_MOST_RECOMPILES:]
+        )
+
+
+def _only_side(samples: Samples) -> int | None:
+    sides = samples["side"]
+    return int(sides[0]) if len(sides) and (sides == sides[0]).all() else None

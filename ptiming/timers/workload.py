@@ -7,11 +7,18 @@ import reprlib
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeAlias
+
+from ptiming.data.inspection import Inputs
+from ptiming.data.places import at, place
+from ptiming.probes.reachable import reachable
+from ptiming.probes.values import shape_of
 
 # Positional values, then the value of each keyword: the form that vectorcall takes.
 Arguments: TypeAlias = tuple[object, ...]
 
+_ALWAYS_LOOKED_AT, _SHARE_LOOKED_AT, _MOST_SHAPES = 32, 0.03, 8
 _NOTE = "ptiming: raised by "
 
 
@@ -74,7 +81,10 @@ class Workload:
         self.subjects = subjects
         self.keywords: tuple[str, ...] = tuple(kwargs)
         self.begin_step: Callable[[], object] | None = None  # Our own, before each setup.
+        self.after_next_prepare: Callable[[Arguments], None] | None = None
         self._keyword_values = tuple(kwargs.values())
+        self._prepared = 0
+        self._shapes: dict[str, None] = {}
         self._setup = setup
         self._make_args = args if callable(args) else None
         self._args_culprit = "the args function"
@@ -111,7 +121,39 @@ class Workload:
 
     def prepare(self) -> Arguments:
         self.run_setup()
-        return self.arguments()
+        arguments = self.arguments()
+        if (tell := self.after_next_prepare) is not None:
+            self.after_next_prepare = None
+            tell(arguments)
+        self._prepared += 1
+        # Now and then, since it lengthens the gap. A stream has a period, which this does not.
+        due = self._prepared < _ALWAYS_LOOKED_AT or self._prepared * 0.618034 % 1 < _SHARE_LOOKED_AT
+        if due and self.prepares_each_call and len(self._shapes) < _MOST_SHAPES:
+            self._shapes[shape_of(arguments)] = None
+        return arguments
+
+    def named(self, arguments: Arguments) -> dict[str, object]:
+        """Each argument by the way that the user would write it."""
+        split = len(arguments) - len(self.keywords)
+        names = [f"args[{i}]" for i in range(split)] + [f"kwargs[{k!r}]" for k in self.keywords]
+        return dict(zip(names, arguments, strict=True))
+
+    def inputs(self) -> Inputs:
+        helper, role = (
+            (self._make_args, "the args function") if self._make_args else (self._setup, "setup")
+        )
+        if helper is None:
+            return Inputs()
+        code = getattr(helper, "__code__", None)
+        where = place(code.co_filename, code.co_firstlineno) if isinstance(code, CodeType) else ""
+        if self._make_args and self._setup:
+            role = f"setup or {role}"
+        flushes = any(
+            getattr(value, "__qualname__", "") == "flush_l2"
+            for value in reachable(self._setup, deepest=1)
+            if type(value) is FunctionType
+        )
+        return Inputs(role + at(where), flushes, tuple(self._shapes))
 
     def bind(self, side: int, arguments: Arguments) -> Callable[[], object]:
         split = len(arguments) - len(self.keywords)

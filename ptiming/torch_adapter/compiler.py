@@ -1,11 +1,22 @@
 """What Dynamo has compiled. Where a private name has moved, the answer is "nothing seen"."""
 
+import gc
+import os
+import re
 import sys
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from ptiming.data.places import place
+
+_LIMIT = re.compile(r"recompile.limit|cache.size.limit", re.IGNORECASE)
+_BRANCH = "a branch on a tensor's value"
 
 
 def compile_count() -> int:
     """A number that rises whenever anything is compiled."""
-    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+    counters = getattr(_utils(), "counters", {})
     # Indexing these default dictionaries would add keys to them.
     frames = counters.get("frames", {}).get("total", 0)
     graphs = counters.get("stats", {}).get("unique_graphs", 0)
@@ -14,10 +25,154 @@ def compile_count() -> int:
 
 def compiled_from(callable_: object) -> object | None:
     """The module or function that torch.compile made `callable_` from."""
-    # Not getattr: a proxy or a mock has every attribute.
-    attributes = getattr(callable_, "__dict__", {})
+    attributes = _attributes(callable_)
     submodules = attributes.get("_modules")
     if isinstance(submodules, dict) and "_orig_mod" in submodules:
         module: object = submodules["_orig_mod"]
         return module
     return attributes.get("_torchdynamo_orig_callable")
+
+
+def compiler_switch() -> Any:
+    """Sets the thread's frame compiler, and returns the one before."""
+    if (eval_frame := _eval_frame()) is None:
+        return None
+    return getattr(eval_frame, "set_eval_frame", None)
+
+
+def why_graphs_are_unseen() -> str:
+    """Empty also if Dynamo has not been loaded, when there can be no graphs."""
+    moved = is_dynamo_loaded() and not (
+        compiler_switch() and hasattr(_eval_frame(), "OptimizedModule")
+    )
+    return "this torch has moved Dynamo's private names" if moved else ""
+
+
+def is_dynamo_loaded() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+def is_compiled(value: object) -> bool:
+    """Whether torch.compile, or a wrapper that copies its marks, returned it."""
+    attributes = _attributes(value)
+    disabled = "_torchdynamo_disable" in attributes | _attributes(attributes.get("forward"))
+    return compiled_from(value) is not None and not disabled
+
+
+def is_graph_module(module: object) -> bool:
+    return any(kind.__name__ == "GraphModule" for kind in type(module).__mro__)
+
+
+def is_compiled_in_place(module: object) -> bool:
+    return _attributes(module).get("_compiled_call_impl") is not None
+
+
+def has_compiled_wrapper(module: object) -> bool:
+    """Whether torch.compile(module) was called. It may look through the whole heap."""
+    if "_is_torch_compile" in _attributes(module):
+        return True
+    owners = (owner for owner in gc.get_referrers(module) if type(owner) is dict)
+    return any(owner.get("_orig_mod") is module for owner in owners)
+
+
+def stance() -> str:
+    return str(getattr(getattr(_eval_frame(), "_stance", None), "stance", "default"))
+
+
+def is_disabled() -> bool:
+    switches = "TORCH_COMPILE_DISABLE", "TORCHDYNAMO_DISABLE"
+    by_config = getattr(sys.modules.get("torch._dynamo.config"), "disable", False)
+    return bool(by_config) or any(os.environ.get(name) == "1" for name in switches)
+
+
+def limit_hits() -> int:
+    """Rises whenever a function has used up its recompiles."""
+    unimplemented = getattr(_utils(), "counters", {}).get("unimplemented", {})
+    return sum(count for why, count in unimplemented.items() if _LIMIT.search(why[:80]))
+
+
+def is_over_limit(code: CodeType) -> bool:
+    """Of a function that has just run uncompiled, under torch.compile."""
+    entries = getattr(_eval_frame(), "_debug_get_cache_entry_list", lambda _: ())(code)
+    limit = getattr(sys.modules.get("torch._dynamo.config"), "recompile_limit", 8)
+    # torch.compile can be given a lower limit of its own.
+    return len(entries) >= limit or (len(entries) > 0 and limit_hits() > 0)
+
+
+def latest_compiles() -> list[Any]:
+    return list(getattr(_utils(), "get_compilation_metrics", tuple)())
+
+
+def describe_compile(record: Any) -> tuple[str, str] | None:
+    """Its place and the guard that failed, unless it was a backward pass or a kernel's tuning."""
+    if getattr(record, "co_filename", None) is None or getattr(record, "is_runtime", False):
+        return None
+    reason = re.sub(r"^\d+/\d+: ", "", getattr(record, "recompile_reason", None) or "")
+    return place(record.co_filename, record.co_firstlineno), _first_line(reason.partition("  #")[0])
+
+
+def graph_break_reasons() -> Iterator[tuple[str, int, str, str]]:
+    """The file, line and function of each break since Dynamo was reset, and the reason."""
+    for found in getattr(_utils(), "graph_break_reasons", ()):
+        for frame in getattr(found, "user_stack", ())[-1:]:
+            reason = _first_line(found.reason)
+            branches = reason.startswith("generic_jump")
+            yield frame.filename, frame.lineno, frame.name, _BRANCH if branches else reason
+
+
+# What Dynamo's frames look like.
+
+
+def is_compile_wrapper(code: CodeType) -> bool:
+    return code.co_name == "compile_wrapper" and code.co_filename.endswith("eval_frame.py")
+
+
+def is_compiled_module_method(code: CodeType, name: str) -> bool:
+    return code.co_name == name and code.co_filename.endswith("eval_frame.py")
+
+
+def runs_a_graph(code: CodeType) -> bool:
+    return any(name.startswith("__compiled_fn") for name in code.co_names)
+
+
+def is_rewritten(code: CodeType) -> bool:
+    return any(name.startswith(("__compiled_fn", "__resume_at")) for name in code.co_names)
+
+
+def is_dynamos(code: CodeType) -> bool:
+    """A second way to tell, which does not go by names."""
+    return code in getattr(_utils(), "orig_code_map", ())
+
+
+def resumed_line(code: CodeType) -> int | None:
+    """For the rest of a function after a graph break, the line of the break."""
+    match = re.fullmatch(r"torch_dynamo_resume_in_.*_at_(\d+)", code.co_name)
+    return None if match is None else int(match[1])
+
+
+def is_graph_body(code: CodeType) -> bool:
+    """Inductor's or FX's generated code, inside all the wrappers."""
+    if code.co_name == "call":
+        return re.search(r"[/\\]c[a-z2-7]{51}\.py$", code.co_filename) is not None
+    return code.co_name == "forward" and code.co_filename.startswith(("<eval_with_key", "fx_"))
+
+
+def _attributes(value: object) -> dict[str, Any]:
+    """Not by getattr: a proxy or a mock has every attribute."""
+    try:
+        attributes = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+    return attributes if isinstance(attributes, dict) else {}
+
+
+def _first_line(text: str) -> str:
+    return text.strip().partition("\n")[0][:160].rstrip(". ")
+
+
+def _eval_frame() -> Any:
+    return sys.modules.get("torch._dynamo.eval_frame")
+
+
+def _utils() -> Any:
+    return sys.modules.get("torch._dynamo.utils")

@@ -19,6 +19,11 @@ def awaits_grad(value: Any) -> bool:
     return is_tensor(value) and value.requires_grad and value.is_leaf and value.grad is None
 
 
+def version_of(tensor: Any) -> int | None:
+    """Rises with each change in place. Tensors made under inference_mode have none."""
+    return None if tensor.is_inference() else int(tensor._version)
+
+
 def dtype_name(tensor: Any) -> str:
     return "float32" if tensor.is_quantized else str(tensor.dtype).removeprefix("torch.")
 

@@ -5,20 +5,58 @@ from collections.abc import Iterable
 
 from ptiming.analysis.causes import (
     allocator_miss,
+    background_threads,
+    baseline_compiled,
     carry_over,
+    cpu_contention,
     cudagraphs_skipped,
+    denormals,
+    duplicate_openmp,
     escaped_work,
+    fixed_overhead,
+    gc_pauses,
     gpu_clock_unsettled,
     gpu_shared,
     gpu_throttled,
+    graph_breaks,
+    harness_gap,
+    inputs_differ,
+    inputs_mutated,
     launch_bound,
+    modes_differ,
+    not_compiled,
+    not_steady,
     outputs_differ,
+    oversubscribed,
+    page_faults,
     periodic_spikes,
+    recompile_limit,
+    recompiled,
+    state_changed,
+    tracer_active,
 )
 from ptiming.data.finding import Finding
 from ptiming.data.summary import ComparisonSummary, Conditions, MeasurementSummary
 
 _SHARED_RULES = (
+    not_compiled.in_any,
+    recompile_limit.in_any,
+    recompiled.in_any,
+    graph_breaks.in_any,
+    fixed_overhead.in_any,
+    inputs_differ.in_any,
+    inputs_mutated.in_any,
+    not_steady.in_any,
+    page_faults.in_any,
+    denormals.in_any,
+    gc_pauses.in_any,
+    cpu_contention.in_any,
+    oversubscribed.in_any,
+    background_threads.in_any,
+    state_changed.in_any,
+    tracer_active.in_any,
+    duplicate_openmp.in_any,
+    harness_gap.in_any,
     cudagraphs_skipped.in_any,
     escaped_work.in_any,
     gpu_shared.in_any,
@@ -29,11 +67,38 @@ _SHARED_RULES = (
 )
 _COMPARISON_RULES = (
     outputs_differ.in_comparison,
+    baseline_compiled.in_comparison,
+    modes_differ.in_comparison,
     periodic_spikes.in_comparison,
     carry_over.in_comparison,
     *_SHARED_RULES,
 )
 _MEASUREMENT_RULES = (periodic_spikes.in_measurement, *_SHARED_RULES)
+
+_INVALIDATING = frozenset(rule.CODE for rule in (outputs_differ, not_compiled, recompile_limit))
+_OBSERVED = _INVALIDATING | {
+    rule.CODE
+    for rule in (
+        recompiled,
+        baseline_compiled,
+        graph_breaks,
+        modes_differ,
+        inputs_differ,
+        inputs_mutated,
+        state_changed,
+        tracer_active,
+        escaped_work,
+        cudagraphs_skipped,
+    )
+}
+# A symptom is left out beside its cause, on the same side or on none.
+_CAUSES = {
+    periodic_spikes.CODE: (gc_pauses.CODE, inputs_differ.CODE, not_steady.CODE),
+    carry_over.CODE: (inputs_differ.CODE,),
+    not_steady.CODE: (gpu_clock_unsettled.CODE, gpu_throttled.CODE),
+    fixed_overhead.CODE: (recompile_limit.CODE,),
+    cudagraphs_skipped.CODE: (not_compiled.CODE,),
+}
 
 
 def comparison_findings(summary: ComparisonSummary) -> tuple[Finding, ...]:
@@ -50,16 +115,21 @@ def invalidates(finding: Finding, conditions: Conditions) -> bool:
     """Whether it makes the answer meaningless. Such a finding leads the report and fails gates."""
     if finding.code == escaped_work.CODE:
         return conditions.settings.clock == "device"
-    return finding.code == outputs_differ.CODE
+    return finding.code in _INVALIDATING
 
 
 def is_observed(finding: Finding) -> bool:
     """Whether it is a fact about what ran, and not a theory about the time."""
-    return finding.code in (outputs_differ.CODE, escaped_work.CODE, cudagraphs_skipped.CODE)
+    return finding.code in _OBSERVED
 
 
 def _largest_first(findings: Iterable[Finding], conditions: Conditions) -> tuple[Finding, ...]:
-    def size(finding: Finding) -> float:
-        return math.inf if invalidates(finding, conditions) else abs(math.log(finding.effect or 1))
+    def size(finding: Finding) -> tuple[bool, float]:
+        return invalidates(finding, conditions), abs(math.log(finding.effect or 1))
 
-    return tuple(sorted(findings, key=size, reverse=True))
+    def is_symptom(finding: Finding) -> bool:
+        causes = _CAUSES.get(finding.code, ())
+        return any(other.code in causes and other.side in (finding.side, None) for other in found)
+
+    found = list(findings)
+    return tuple(sorted((one for one in found if not is_symptom(one)), key=size, reverse=True))

@@ -10,6 +10,8 @@ from ptiming.data.units import counted, duration, factor
 CODE = "carry-over"
 
 _SMALLEST_EFFECT = 0.02
+# Any two pieces of code cool each other's caches this much, and the lead-in removes it.
+_ORDINARY_SECONDS, _ORDINARY_EFFECT = 200e-6, 1.4
 _CURED = "The figures above leave this out. A loop of your own needs the same untimed calls."
 
 
@@ -19,6 +21,8 @@ def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
         switching = timing.switching
         if abs(math.log(switching.first_effect)) > least:
             cured = switching.settled and abs(math.log(switching.left_effect)) <= least
+            if cured and _is_ordinary(timing):
+                continue
             yield Finding(
                 CODE,
                 side=side,
@@ -27,6 +31,11 @@ def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
                 confirmed=True,  # The order of the calls is an intervention.
                 effect=switching.first_effect,
             )
+
+
+def _is_ordinary(timing: Timing) -> bool:
+    extra = (_after_switch(timing) - timing.median) * timing.batch
+    return 0 < extra < _ORDINARY_SECONDS and timing.switching.first_effect < _ORDINARY_EFFECT
 
 
 def _uncured(timing: Timing) -> str:

@@ -25,7 +25,7 @@ def in_any(summary: Summary) -> Iterator[Finding]:
     conditions = summary.conditions
     late = 0 if conditions.gpu is None else conditions.gpu.graph_recordings
     for side, timing in summary.sides.items():
-        if (graphs := timing.cuda_graphs) is None:
+        if (graphs := timing.side.cuda_graphs) is None:
             continue
         if graphs.recordings:
             evidence, remedy = f"was still recording them in its call {graphs.calls}", _RECORDS

@@ -31,7 +31,7 @@ def in_any(summary: Summary) -> Iterator[Finding]:
                     f"{timing.name} spends {duration(gpu.enqueue)} of its "
                     f"{duration(timing.median)} on the host, to queue {work} for the GPU."
                 ),
-                remedy=_remedy(idle, has_graphs=bool(timing.cuda_graphs)),
+                remedy=_remedy(idle, has_graphs=bool(timing.side.cuda_graphs)),
                 confirmed=False,
                 effect=None if idle else timing.median / (gpu.busy_at_most + gpu.escaped),
             )

@@ -1,0 +1,97 @@
+#include "frame_watch.hpp"
+
+#include <exception>
+#include <utility>
+
+namespace py = pybind11;
+
+namespace ptiming {
+
+FrameWatch::FrameWatch(py::object wants, py::object visit, py::object swap_compiler)
+    : wants_(std::move(wants)),
+      visit_(std::move(visit)),
+      swap_compiler_(std::move(swap_compiler)) {}
+
+py::object FrameWatch::call(const py::object& callable, Frame* frames, std::size_t capacity) {
+  frames_ = frames;
+  capacity_ = capacity;
+  count_ = unkept_depth_ = 0;
+  current_ = -1;
+
+  const py::capsule self(this);
+  PyEval_SetProfile(notify, self.ptr());
+  PyObject* result = PyObject_CallNoArgs(callable.ptr());
+  {
+    const py::error_scope kept;
+    PyEval_SetProfile(nullptr, nullptr);
+  }
+  if (result == nullptr) {
+    throw py::error_already_set();
+  }
+  return py::reinterpret_steal<py::object>(result);
+}
+
+int FrameWatch::notify(PyObject* capsule, PyFrameObject* frame, int event, PyObject* /*argument*/) {
+  auto& watch = *static_cast<FrameWatch*>(PyCapsule_GetPointer(capsule, nullptr));
+  try {
+    if (event == PyTrace_CALL) {
+      watch.enter(frame);
+    } else if (event == PyTrace_RETURN) {
+      watch.leave();
+    }
+    return 0;
+  } catch (py::error_already_set& error) {  // Ctrl-C, for one.
+    error.restore();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return -1;
+}
+
+void FrameWatch::enter(PyFrameObject* frame) {
+  const auto object =
+      py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+  auto known = known_.find(object.ptr());
+  if (known == known_.end()) {
+    const Code code{static_cast<std::int32_t>(codes_.size()),
+                    ask(wants_, object).is(py::bool_(true))};
+    codes_.append(object);
+    known = known_.emplace(object.ptr(), code).first;
+  }
+  const Code code = known->second;
+  if (code.is_wanted) {
+    ask(visit_, reinterpret_cast<PyObject*>(frame));
+  }
+
+  if (count_ == capacity_) {
+    ++unkept_depth_;
+    return;
+  }
+  const std::int64_t start_ns = now_ns();
+  frames_[count_] = {code.index, current_, start_ns, start_ns};
+  current_ = static_cast<std::int32_t>(count_++);
+}
+
+void FrameWatch::leave() noexcept {
+  if (unkept_depth_ > 0) {
+    --unkept_depth_;
+  } else if (current_ >= 0) {
+    frames_[current_].end_ns = now_ns();
+    current_ = frames_[current_].parent;
+  }
+}
+
+py::object FrameWatch::ask(const py::object& function, py::handle argument) {
+  const std::int64_t start_ns = clock_.now_ns();
+  const bool swaps = !swap_compiler_.is_none();
+  const py::object compiler = swaps ? swap_compiler_(py::none()) : py::none();
+  // After an exception it stays away. The compiled call that unwinds then puts back its own.
+  py::object answer = function(argument);
+  if (swaps) {
+    swap_compiler_(compiler);
+  }
+  stopped_ns_ += clock_.now_ns() - start_ns;
+  return answer;
+}
+
+}  // namespace ptiming

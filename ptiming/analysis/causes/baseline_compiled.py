@@ -1,0 +1,31 @@
+"""The baseline, which looks eager, runs compiled graphs too."""
+
+from collections.abc import Iterator
+
+from ptiming.data.finding import Finding
+from ptiming.data.summary import ComparisonSummary
+from ptiming.data.units import counted
+
+CODE = "baseline-compiled"
+
+
+def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
+    baseline, candidate = summary.baseline.side.graphs, summary.candidate.side.graphs
+    if not (baseline and candidate and baseline.count and candidate.count):
+        return
+    # Two ways of compiling are a fair comparison, if that is plainly what was asked for.
+    if candidate.is_baselines or (baseline.is_hidden and not candidate.is_hidden):
+        yield Finding(
+            CODE,
+            side="baseline",
+            message=(
+                f"{summary.baseline.name} runs {counted(baseline.count, 'compiled graph')} per "
+                f"call, as {summary.candidate.name} runs {candidate.count:,}."
+            ),
+            remedy=(
+                "model.compile() and @torch.compile work in place, on parts too. For an eager "
+                'baseline, copy the model first, or call it under set_stance("force_eager").'
+            ),
+            confirmed=False,
+            effect=None,
+        )

@@ -1,0 +1,40 @@
+"""Guards and wrappers are much of what a compiled call costs."""
+
+from collections.abc import Iterator
+
+from ptiming.analysis.slowdown import split_of
+from ptiming.data.finding import Finding
+from ptiming.data.summary import ComparisonSummary, Summary
+from ptiming.data.units import duration
+
+CODE = "fixed-overhead"
+
+_LARGE_SHARE = 0.4
+
+
+def in_any(summary: Summary) -> Iterator[Finding]:
+    if summary.conditions.settings.clock == "device":
+        return
+    for side, timing in summary.sides.items():
+        fixed = split_of(timing).fixed
+        if fixed > _LARGE_SHARE * timing.median or (
+            side == "candidate" and _explains_loss(summary, fixed)
+        ):
+            yield Finding(
+                CODE,
+                side=side,
+                message=(
+                    f"{timing.name} spends about {duration(fixed)} of its "
+                    f"{duration(timing.median)} in guards and wrappers, outside its kernels."
+                ),
+                remedy="That is paid once for each compiled call: compile a larger region.",
+                confirmed=False,
+                effect=timing.median / max(timing.median - fixed, timing.median / 100),
+            )
+
+
+def _explains_loss(summary: Summary, fixed: float) -> bool:
+    if not isinstance(summary, ComparisonSummary) or summary.verdict != "slower":
+        return False
+    added = fixed - split_of(summary.baseline).fixed
+    return added > abs(summary.candidate.median - summary.baseline.median) / 2

@@ -1,0 +1,35 @@
+"""A slow setup or args function cools the caches before each call."""
+
+from collections.abc import Iterator
+
+from ptiming.data.finding import Finding
+from ptiming.data.summary import Summary
+from ptiming.data.units import duration
+
+CODE = "harness-gap"
+
+# A gap this long has been seen to add up to about as much again to the next call.
+_SHORTEST_GAP, _PLAUSIBLE_COST = 200e-6, 300e-6
+
+
+def in_any(summary: Summary) -> Iterator[Finding]:
+    inputs, settings = summary.conditions.inputs, summary.conditions.settings
+    if not inputs.preparer or inputs.is_meant_cold or settings.clock == "device":
+        return
+    quickest = min(summary.sides.values(), key=lambda timing: timing.median)
+    gap, call = quickest.costs.gap, quickest.median
+    if gap > max(_SHORTEST_GAP, call / 2) and settings.margin * call < _PLAUSIBLE_COST:
+        yield Finding(
+            CODE,
+            side=None,
+            message=(
+                f"{inputs.preparer} takes {duration(gap)} before each call, of {duration(call)} "
+                f"for {quickest.name}. It is untimed, but leaves caches cold and threads asleep."
+            ),
+            remedy=(
+                "Unless cold calls are what you want, make it cheaper: build the inputs once, and "
+                "restore them with copy_()."
+            ),
+            confirmed=False,
+            effect=None,
+        )

@@ -1,0 +1,35 @@
+"""A side was meant to be compiled, and runs no compiled graph."""
+
+from collections.abc import Iterator
+
+from ptiming.data.finding import Finding
+from ptiming.data.summary import Summary
+
+CODE = "not-compiled"
+
+_REMEDIES = {
+    "bypassed": (
+        "torch.compile(model) compiles only calls of what it returns. For the model's own methods, "
+        "set model.forward = torch.compile(model.forward); or compile the method itself."
+    ),
+    "stance": 'Call torch.compiler.set_stance("default"), or warm it up with these very inputs.',
+    "disabled": "Unset TORCH_COMPILE_DISABLE, TORCHDYNAMO_DISABLE or torch._dynamo.config.disable.",
+    "nothing captured": (
+        "Compile with fullgraph=True to see why. A graph break inside a loop or a try block leaves "
+        "the whole function eager, as does an error under suppress_errors."
+    ),
+}
+
+
+def in_any(summary: Summary) -> Iterator[Finding]:
+    for side, timing in summary.sides.items():
+        if (graphs := timing.side.graphs) is None or not graphs.why_none:
+            continue
+        why = {
+            "bypassed": f"{graphs.detail} runs the original module, past its compiled form",
+            "stance": f"the stance is {graphs.detail}",
+            "disabled": "compiling is switched off",
+            "nothing captured": f"Dynamo captured nothing of {graphs.detail or 'it'}",
+        }[graphs.why_none]
+        message = f"{timing.name} runs 0 compiled graphs per call: {why}."
+        yield Finding(CODE, side, message, _REMEDIES[graphs.why_none], False, None)

@@ -1,0 +1,67 @@
+"""A side's time keeps growing or shrinking."""
+
+from collections.abc import Iterator
+from itertools import combinations, pairwise
+
+from ptiming.data.finding import Finding
+from ptiming.data.summary import Summary, Timing
+from ptiming.data.units import duration
+
+CODE = "not-steady"
+
+# A machine drifts too, but less, and then takes every side with it.
+_CHANGE, _CHANGE_BESIDE_OTHER = 2, 1.15
+_ORDERED_SHARE = 0.88  # Of all pairs of stretches.
+_LARGEST_STEP = 0.5  # Of the whole change.
+
+
+def in_any(summary: Summary) -> Iterator[Finding]:
+    for side, timing in summary.sides.items():
+        others = [other for other in summary.sides.values() if other is not timing]
+        if levels := _moving_levels(timing, others):
+            first, last = levels[0], levels[-1]
+            yield Finding(
+                CODE,
+                side=side,
+                message=(
+                    f"{timing.name} never settles: it went from {duration(first)} to "
+                    f"{duration(last)} during the run, step by step."
+                ),
+                remedy=(
+                    "Its time depends on how often it has been called. Reset what grows or fills, "
+                    "such as a cache or a list, in setup=."
+                ),
+                confirmed=False,
+                effect=last / first,
+            )
+
+
+def _moving_levels(timing: Timing, others: list[Timing]) -> tuple[float, ...]:
+    levels, lifelong = timing.costs.levels, timing.costs.lifelong_levels
+    # Growth shows best from the start. A fall from there is only what warming up does.
+    if _keeps_moving(lifelong, by=_CHANGE) and lifelong[-1] > lifelong[0]:
+        return lifelong
+    if _keeps_moving(levels, by=_CHANGE):
+        return levels
+    for other in others if levels else ():
+        theirs = other.costs.levels
+        ratios = tuple(own / level for own, level in zip(levels, theirs, strict=True))
+        is_ours = _size(levels[-1] / levels[0]) > _size(theirs[-1] / theirs[0])
+        if is_ours and _keeps_moving(ratios, by=_CHANGE_BESIDE_OTHER):
+            return levels
+    return ()
+
+
+def _keeps_moving(levels: tuple[float, ...], by: float) -> bool:
+    if not levels or _size(levels[-1] / levels[0]) <= by:
+        return False
+    change = levels[-1] - levels[0]
+    ordered = [(later - earlier) * change > 0 for earlier, later in combinations(levels, 2)]
+    largest_step = max(abs(later - earlier) for earlier, later in pairwise(levels))
+    return sum(ordered) > _ORDERED_SHARE * len(ordered) and largest_step < _LARGEST_STEP * abs(
+        change
+    )
+
+
+def _size(ratio: float) -> float:
+    return max(ratio, 1 / ratio)

@@ -1,0 +1,29 @@
+"""A call changed a setting of the process, and left it so."""
+
+from collections.abc import Iterator
+
+from ptiming.data.finding import Finding
+from ptiming.data.summary import Summary
+from ptiming.data.units import listed
+
+CODE = "state-changed"
+
+
+def in_any(summary: Summary) -> Iterator[Finding]:
+    culprits = {timing.index: (side, timing.name) for side, timing in summary.sides.items()}
+    for index in dict.fromkeys(change.side for change in summary.conditions.changes):
+        # Another candidate's change bears on these two as well.
+        side, name = culprits.get(-1 if index is None else index, (None, "a call"))
+        changes = [
+            f"{change.setting} from {change.before} to {change.after}"
+            for change in summary.conditions.changes
+            if change.side == index
+        ]
+        yield Finding(
+            CODE,
+            side=side,
+            message=f"{name} changed {listed(changes)}, which holds for all that runs after it.",
+            remedy="Set it once before measuring, or restore it within the call. ptiming does not.",
+            confirmed=False,
+            effect=None,
+        )

@@ -1,0 +1,158 @@
+"""From the frames of a call to what torch.compile did in it."""
+
+import types
+from dataclasses import replace
+from types import CodeType
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ptiming._native import off_heap
+from ptiming.data.inspection import Graphs, NoGraphs
+from ptiming.data.places import at, place
+from ptiming.data.samples import Flags
+from ptiming.probes.frames import Frames
+from ptiming.probes.inspection import Seen
+from ptiming.probes.reachable import reachable
+from ptiming.torch_adapter import compiler
+from ptiming.torch_adapter.settings import is_module
+
+_MOST_PLACES = 20
+
+
+@off_heap
+def describe_graphs(call: object, frames: Frames, seen: Seen, is_baseline: bool) -> Graphs:
+    wrappers, graphs = (
+        frames.where(compiler.is_compile_wrapper),
+        frames.where(compiler.runs_a_graph),
+    )
+    under = frames.inside(wrappers)
+    uncompiled = frames.codes_of(under & ~frames.where(compiler.is_rewritten))
+    over = [
+        code for code in uncompiled if seen.stance == "default" and compiler.is_over_limit(code)
+    ]
+    found = Graphs(int(graphs.sum()), over_limit=_name_and_place(over[0]) if over else "")
+    if found.count == 0:
+        why, detail = _why_none(call, frames, seen, uncompiled, is_baseline)
+        return found if over else replace(found, why_none=why, detail=detail)
+
+    resumed = _real_resumptions(frames)
+    # A break in a loop leaves no trace but that the loop's function runs as it is.
+    further_graphs = int((graphs & under).sum()) - len(frames.outermost(wrappers))
+    breaks = int(resumed.sum()) or max(0, further_graphs)
+    return replace(
+        found,
+        breaks=breaks,
+        break_places=_break_places(frames.codes_of(resumed), uncompiled) if breaks else (),
+        is_hidden=not any(map(compiler.is_compiled, reachable(call, deepest=_depth(call)))),
+    )
+
+
+def graph_codes(frames: Frames) -> list[CodeType]:
+    return [code for code in frames.codes if compiler.runs_a_graph(code)]
+
+
+@off_heap
+def split_time(frames: Frames) -> tuple[int, int, int]:
+    """The call's nanoseconds; those of guards and wrappers; and those between its graphs."""
+    bodies = frames.outermost(frames.where(compiler.is_graph_body))
+    if len(bodies) == 0:  # A back end of another kind: take all that the rewritten code calls.
+        callers = np.append(frames.where(compiler.runs_a_graph), False)[frames.rows["parent"]]
+        bodies = frames.outermost(callers & ~frames.where(_continues))
+    regions = frames.outermost(frames.where(_is_entry))
+    firsts = np.searchsorted(bodies["start_ns"], regions["start_ns"])
+    ends = np.searchsorted(bodies["start_ns"], regions["end_ns"], side="right")
+    has_graph = ends > firsts
+    reach_ns = bodies["end_ns"][ends[has_graph] - 1] - bodies["start_ns"][firsts[has_graph]]
+    fixed_ns = _total_ns(regions[has_graph]) - int(reach_ns.sum())
+    between_ns = max(0, int(reach_ns.sum()) - _total_ns(bodies))
+    return _total_ns(frames.rows[frames.rows["parent"] < 0]), fixed_ns, between_ns
+
+
+def _total_ns(rows: NDArray[np.void]) -> int:
+    return int((rows["end_ns"] - rows["start_ns"]).sum())
+
+
+def _is_entry(code: CodeType) -> bool:
+    return compiler.is_compile_wrapper(code) or compiler.is_compiled_module_method(code, "__call__")
+
+
+def _continues(code: CodeType) -> bool:
+    return compiler.is_rewritten(code) or compiler.resumed_line(code) is not None
+
+
+def _depth(call: object) -> int:
+    """A function that names a compiled callable shows as much as that callable does."""
+    return 0 if is_module(call) else 1
+
+
+def _real_resumptions(frames: Frames) -> Flags:
+    """A break in a helper also splits each of its callers. Those are not breaks of their own."""
+    resumed = frames.where(lambda code: compiler.resumed_line(code) is not None)
+    parents = frames.rows["parent"]
+    helpers = frames.where(compiler.is_rewritten) & ~resumed
+    helpers_at = np.cumsum(helpers)
+    # The frames from a parent to its resumption are all that it called before.
+    inherited = helpers_at - helpers_at[np.maximum(parents, 0)] > 0
+    real: Flags = resumed & ~inherited
+    return real
+
+
+def _break_places(resumed: list[CodeType], uncompiled: list[CodeType]) -> tuple[str, ...]:
+    reasons = list(compiler.graph_break_reasons())
+    found: dict[tuple[str, int | None], str] = {}
+    for code in resumed:
+        found[code.co_filename, compiler.resumed_line(code)] = ""
+    skipped = {(code.co_filename, code.co_name) for code in uncompiled}
+    for filename, line, function, reason in reasons:
+        if (filename, line) in found or (filename, function) in skipped:
+            found[filename, line] = reason
+    places = [place(*where) + (f" ({why})" if why else "") for where, why in found.items()]
+    if not places:
+        places = [f"in {_name_and_place(code)}" for code in _users(uncompiled)[:1]]
+    return tuple(places[:_MOST_PLACES])
+
+
+def _why_none(
+    call: object, frames: Frames, seen: Seen, uncompiled: list[CodeType], is_baseline: bool
+) -> tuple[NoGraphs, str]:
+    if seen.stance == "force_eager" and is_baseline:
+        return "", ""  # The public way to an eager baseline.
+    if seen.stance not in ("", "default"):
+        return "stance", seen.stance
+    if compiler.is_disabled() and (seen.stance or not is_baseline):
+        return "disabled", ""
+    if seen.stance:
+        return "nothing captured", "".join(map(_name_and_place, _users(uncompiled)[:1]))
+    method = seen.bypassing_method or ("" if is_baseline else _bypassing_method(call, frames))
+    return ("bypassed" if method else ""), method
+
+
+def _bypassing_method(call: object, frames: Frames) -> str:
+    """`compiled.generate` is `model.generate`: only a candidate can be taken to mean the first."""
+    for value in reachable(call, deepest=1):
+        method: object
+        if type(value) is types.MethodType:
+            module, method = value.__self__, value.__func__
+        else:
+            module, method = value, getattr(type(value), "forward", None)
+        if not is_module(module) or getattr(method, "__code__", None) not in frames.codes:
+            continue
+        name = getattr(method, "__name__", "")
+        is_passed_on = name not in ("forward", "_call_impl", "_wrapped_call_impl")
+        if compiler.is_compiled_in_place(module) or (
+            is_passed_on and compiler.has_compiled_wrapper(module)
+        ):
+            return name
+    return ""
+
+
+def _users(codes: list[CodeType]) -> list[CodeType]:
+    """Those that are neither torch's nor Python's own."""
+    others = "/torch/", "/contextlib.py", "<eval_with_key"
+    return [code for code in codes if not any(part in code.co_filename for part in others)]
+
+
+def _name_and_place(code: CodeType) -> str:
+    where = place(code.co_filename, code.co_firstlineno)
+    return code.co_name + at(where) if where else "the module's forward"

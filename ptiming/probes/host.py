@@ -1,0 +1,162 @@
+"""What else runs on the host during the timed samples: other processes, and our own threads."""
+
+import functools
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptiming._native import core, off_heap
+from ptiming.data.inspection import HostRecord
+from ptiming.data.places import at, place
+from ptiming.data.trace import Unavailable
+from ptiming.probes import system
+from ptiming.probes.tracers import active_tracers
+
+_SHORTEST_FOR_TICKS_NS = 150_000_000  # The kernel counts others' time in hundredths of a second.
+_WORKING_SHARE = 0.01
+_IDLE_LOOKS, _IDLE_LOOK_SECONDS, _IDLE_SHARE = 10, 0.01, 0.02
+_PAGES, _PAGE_BYTES = 256, 4096
+
+
+@dataclass(frozen=True)
+class _Reading:
+    now_ns: int
+    own_ns: int
+    busy_ns: int | None
+    threads: dict[int, tuple[int, int]]
+
+
+class HostWatch:
+    def __init__(self, unavailable: Unavailable) -> None:
+        self._unavailable = unavailable
+        self._quota = system.quota_cores()
+        self._fault_ns = _fault_ns()
+        self._openmp = system.openmp_libraries()
+        self.begin()
+
+    def begin(self) -> None:
+        """Also when the pairs start afresh."""
+        self._start = _read()
+        self._throttles = self._count_throttles()
+        self._throttled_rounds: list[tuple[int, ...]] = []
+
+    def end_round(self, first_row: int, end_row: int) -> None:
+        earlier, self._throttles = self._throttles, self._count_throttles()
+        if self._throttles > earlier:
+            if self._throttled_rounds and self._throttled_rounds[-1][1] == first_row:
+                first_row = self._throttled_rounds.pop()[0]
+            self._throttled_rounds.append((first_row, end_row))
+
+    def finish(self, has_denormals: bool) -> HostRecord:
+        start, end = self._start, _read()
+        span_ns, others = end.now_ns - start.now_ns, None
+        if (
+            start.busy_ns is not None
+            and end.busy_ns is not None
+            and span_ns >= _SHORTEST_FOR_TICKS_NS
+        ):
+            others = max(0, end.busy_ns - start.busy_ns - (end.own_ns - start.own_ns)) / span_ns
+        if not end.threads:
+            self._unavailable["threads"] = "this system does not time each thread"
+        if end.busy_ns is None:
+            self._unavailable["other processes' load"] = "this system does not time each CPU"
+
+        spent = _spent(start.threads, end.threads)
+        working = {thread for thread, (ran, _) in spent.items() if ran > _WORKING_SHARE * span_ns}
+        background = _background(working)
+        return HostRecord(
+            cores=len(system.usable_cpus()),
+            quota_cores=self._quota,
+            span_ns=span_ns,
+            others_cores=others,
+            working_threads=len(working - background.keys()) if end.threads else None,
+            waiting_ns=sum(waited for _, waited in spent.values()) if end.threads else None,
+            throttled_rounds=tuple(self._throttled_rounds),
+            background_threads=tuple(background.values()),
+            background_ns=sum(spent[thread][0] for thread in background),
+            tracers=active_tracers(),
+            openmp_libraries=self._openmp,
+            fault_ns=self._fault_ns,
+            denormal_slowdown=_denormal_slowdown() if has_denormals else 1.0,
+        )
+
+    def _count_throttles(self) -> int:
+        return 0 if self._quota is None else system.quota_throttles()
+
+
+def _read() -> _Reading:
+    return _Reading(
+        core.clock().now_ns(), time.process_time_ns(), system.busy_ns(), system.thread_times()
+    )
+
+
+def _spent(
+    before: dict[int, tuple[int, int]], after: dict[int, tuple[int, int]]
+) -> dict[int, tuple[int, int]]:
+    spent = {}
+    for thread, (ran, waited) in after.items():
+        ran_before, waited_before = before.get(thread, (0, 0))
+        spent[thread] = max(0, ran - ran_before), max(0, waited - waited_before)
+    return spent
+
+
+def _background(working: set[int]) -> dict[int, str]:
+    """The Python threads that go on working while nothing is called, unlike a workload's pool."""
+    others = (
+        thread for thread in threading.enumerate() if thread is not threading.current_thread()
+    )
+    suspects = {thread.native_id or 0: thread for thread in others if thread.native_id in working}
+    found: dict[int, str] = {}
+    start = system.thread_times() if suspects else {}
+    for looks in range(1, _IDLE_LOOKS + 1):
+        if len(found) == len(suspects):
+            break
+        time.sleep(_IDLE_LOOK_SECONDS)
+        least_ns = max(_IDLE_SHARE * looks, 0.1) * _IDLE_LOOK_SECONDS * 1e9
+        for number, (ran, _) in _spent(start, system.thread_times()).items():
+            if number in suspects and ran > least_ns:
+                found[number] = _describe(suspects[number])
+    return found
+
+
+def _describe(thread: threading.Thread) -> str:
+    frame = sys._current_frames().get(thread.ident or 0)
+    while frame is not None and frame.f_back and frame.f_code.co_filename == threading.__file__:
+        frame = frame.f_back
+    return f"'{thread.name}'" + at(place(frame.f_code.co_filename, frame.f_lineno) if frame else "")
+
+
+def _fastest_ns(work: Callable[[], object]) -> int:
+    now_ns, spans = core.clock().now_ns, []
+    for _ in range(3):
+        start_ns = now_ns()
+        work()
+        spans.append(now_ns() - start_ns)
+    return max(1, min(spans))
+
+
+@functools.cache
+@off_heap
+def _fault_ns() -> float:
+    """What a fresh page costs here, from mapping it to unmapping it."""
+    return (
+        _fastest_ns(lambda: np.zeros(_PAGES * _PAGE_BYTES, np.uint8)[::_PAGE_BYTES].fill(1))
+        / _PAGES
+    )
+
+
+@off_heap
+def _denormal_slowdown() -> float:
+    """Some CPUs take a hundred times as long over them, and others no longer."""
+    bits, out = np.empty(2**14, np.uint32), np.empty(2**14, np.float32)
+
+    def multiply_ns(pattern: int) -> int:
+        bits.fill(pattern)
+        return _fastest_ns(lambda: np.multiply(bits.view(np.float32), np.float32(0.9), out=out))
+
+    with np.errstate(all="ignore"):
+        return multiply_ns(0x0001_0001) / multiply_ns(0x3F80_0001)

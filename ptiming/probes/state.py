@@ -1,0 +1,57 @@
+"""The process's settings, which a callable may change and leave changed."""
+
+import gc
+import os
+import sys
+
+from ptiming.data.inspection import Change
+from ptiming.probes.system import usable_cpus
+from ptiming.torch_adapter.compiler import compile_count
+from ptiming.torch_adapter.settings import torch_settings
+
+_MOST_CHANGES = 32
+_SMALLEST_NORMAL = sys.float_info.min
+
+
+class StateWatch:
+    def __init__(self) -> None:
+        self._changes: dict[tuple[int | None, str], Change] = {}
+        self.excuse()
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return tuple(self._changes.values())
+
+    def excuse(self) -> None:
+        """Takes things as they are now."""
+        self._settings, self._environment = _settings(), dict(os.environ)
+        self._loaded = len(sys.modules), compile_count()
+
+    def blame(self, side: int | None) -> None:
+        """For all that has changed since the last look."""
+        settings, environment, loaded = self._settings, self._environment, self._loaded
+        self.excuse()
+        for name, before in settings.items():
+            self._note(Change(side, name, before, self._settings.get(name, before)))
+        # torch sets variables as it imports and compiles. Their values may be secret.
+        if environment != self._environment and loaded == self._loaded:
+            for name in sorted(
+                {name for name, _ in environment.items() ^ self._environment.items()}
+            ):
+                self._note(Change(side, f"the variable {name}", "one value", "another"))
+
+    def _note(self, change: Change) -> None:
+        is_old = change.side is None and any(name == change.setting for _, name in self._changes)
+        if change.before != change.after and not is_old and len(self._changes) < _MOST_CHANGES:
+            self._changes.setdefault((change.side, change.setting), change)
+
+
+def _settings() -> dict[str, str]:
+    return {
+        "flush-to-zero": "on" if _SMALLEST_NORMAL / 2 == 0 else "off",
+        "garbage collection": f"on, at {gc.get_threshold()}" if gc.isenabled() else "off",
+        "CPU affinity": str(sorted(usable_cpus())),
+        "the thread switch interval": str(sys.getswitchinterval()),
+        "the process's priority": str(getattr(os, "nice", int)(0)),
+        **torch_settings(),
+    }

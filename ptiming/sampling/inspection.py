@@ -1,0 +1,106 @@
+"""Looks at one more untimed call of each side, once it is warm: what does it really run?"""
+
+import sys
+from dataclasses import replace
+from types import CodeType
+
+from ptiming.data.inspection import Graphs, Modes
+from ptiming.probes.frames import Frames, watch_frames
+from ptiming.probes.graphs import describe_graphs, graph_codes, split_time
+from ptiming.probes.inspection import Seen, inspect_call
+from ptiming.probes.values import float_dtypes, worst_denormals
+from ptiming.sampling.run import Run
+from ptiming.timers.workload import Workload
+from ptiming.torch_adapter import compiler
+from ptiming.torch_adapter.loaded import loaded_torch
+from ptiming.torch_adapter.settings import own_parameters
+
+CHECKS, GRAPHS = "graphs and modes", "graphs"
+
+_ATTEMPTS = 3  # A call that compiles runs the compiler's frames, and shows nothing.
+_MOST_TIMING_CALLS, _TIMING_SHARE = 9, 0.01
+
+
+def inspect_sides(run: Run, workload: Workload) -> None:
+    if loaded_torch() is None:
+        return
+    problem = "a profiler is active" if sys.getprofile() else compiler.why_graphs_are_unseen()
+    if problem:
+        run.unavailable[CHECKS] = problem
+        return
+    baseline_codes = _inspect_side(run, workload, 0, [])
+    for side in range(1, len(run.sides)):
+        _inspect_side(run, workload, side, baseline_codes)
+
+
+def _inspect_side(
+    run: Run, workload: Workload, side: int, baseline: list[CodeType]
+) -> list[CodeType]:
+    """Returns the code of its graphs."""
+    run.announce(f"inspecting {run.sides[side].name}")
+    for _ in range(_ATTEMPTS):
+        bound = workload.bind(side, workload.prepare())
+        with run.untimed_call(side) as call, workload.blaming(side):
+            frames, seen = inspect_call(bound)[1:]
+        if not call.compiled:
+            break
+    else:
+        run.unavailable[CHECKS] = "every call compiles"
+        return []
+
+    callable_, codes = workload.subjects[side].call, graph_codes(frames)
+    graphs = None
+    if problem := _why_graphs_are_unsure(frames):
+        run.unavailable[GRAPHS] = problem
+    elif compiler.is_dynamo_loaded():
+        graphs = describe_graphs(
+            callable_, frames, seen, is_baseline=side == 0 < len(run.sides) - 1
+        )
+        rival = workload.subjects[0].call
+        is_same = bool(codes) and [*map(id, codes)] == [*map(id, baseline)]
+        is_baselines = callable_ is not rival and (is_same or _comes_from(callable_, rival))
+        graphs = _with_times(
+            replace(graphs, is_baselines=is_baselines), frames, run, workload, side
+        )
+    _record(run, side, graphs, seen)
+    return codes
+
+
+def _why_graphs_are_unsure(frames: Frames) -> str:
+    if not frames.is_whole:
+        return f"a call runs over {len(frames.rows):,} Python functions"
+    made = [code for code in frames.codes if compiler.is_dynamos(code)]
+    if not graph_codes(frames) and made and any(map(compiler.is_graph_body, frames.codes)):
+        return "this torch names its graphs in a new way"
+    return ""
+
+
+def _comes_from(compiled: object, original: object) -> bool:
+    source = compiler.compiled_from(compiled)
+    return source is not None and source is original
+
+
+def _with_times(graphs: Graphs, frames: Frames, run: Run, workload: Workload, side: int) -> Graphs:
+    """From the quickest of a few more calls, in which nothing of ours cools the caches."""
+    if graphs.count == 0:
+        return graphs
+    splits = [split_time(frames)]
+    affordable = _TIMING_SHARE * run.budget.total_ns / len(run.sides) / run.paces[side].sample_ns
+    for _ in range(min(int(affordable), _MOST_TIMING_CALLS)):
+        bound = workload.bind(side, workload.prepare())
+        with run.untimed_call(side), workload.blaming(side):
+            frames = watch_frames(bound)[1]
+        splits.append(split_time(frames))
+    call_ns, fixed_ns, breaks_ns = min(splits)
+    return replace(graphs, call_ns=call_ns, fixed_ns=fixed_ns, breaks_ns=breaks_ns)
+
+
+def _record(run: Run, side: int, graphs: Graphs | None, seen: Seen) -> None:
+    weights = {
+        f"{path}.{name}": weight
+        for path, layer in seen.layers.items()
+        for name, weight in own_parameters(layer)
+    }
+    dtypes = {"the weights": float_dtypes(weights.values())} if weights else {}
+    modes, denormals = Modes(seen.settings, dtypes, seen.training), worst_denormals(weights)
+    run.sides[side] = replace(run.sides[side], graphs=graphs, modes=modes, denormals=denormals)

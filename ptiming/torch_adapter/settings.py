@@ -1,0 +1,79 @@
+"""torch's settings that change what runs, or how fast. One whose name has moved is left out."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from types import CodeType
+from typing import Any
+
+from ptiming.data.inspection import AUTOCAST, GRAD_MODE, STANCE
+from ptiming.torch_adapter.compiler import is_dynamo_loaded, stance
+from ptiming.torch_adapter.loaded import loaded_torch
+
+
+def _grad_mode(torch: Any) -> str:
+    if torch.is_inference_mode_enabled():
+        return "inference_mode"
+    return "on" if torch.is_grad_enabled() else "no_grad"
+
+
+def _autocast(torch: Any) -> str:
+    kinds = [kind for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)]
+    return str(torch.get_autocast_dtype(kinds[0])) if kinds else "off"
+
+
+def _precision(setting: Any) -> str:
+    return "ieee" if setting.fp32_precision == "none" else str(setting.fp32_precision)
+
+
+_SETTINGS: dict[str, Callable[[Any], object]] = {
+    GRAD_MODE: _grad_mode,
+    AUTOCAST: _autocast,
+    "torch's thread count": lambda torch: torch.get_num_threads(),
+    "the default dtype": lambda torch: torch.get_default_dtype(),
+    "float32 matmul precision": lambda torch: _precision(torch.backends.cuda.matmul),
+    "float32 convolution precision": lambda torch: _precision(torch.backends.cudnn.conv),
+    "cudnn.benchmark": lambda torch: torch.backends.cudnn.benchmark,
+    "cudnn.deterministic": lambda torch: torch.backends.cudnn.deterministic,
+    "mkldnn.enabled": lambda torch: torch.backends.mkldnn.enabled,
+    "deterministic algorithms": lambda torch: torch.are_deterministic_algorithms_enabled(),
+    "anomaly detection": lambda torch: torch.is_anomaly_enabled(),
+    STANCE: lambda _: stance() if is_dynamo_loaded() else "default",
+}
+
+
+def torch_settings() -> dict[str, str]:
+    found, torch = {}, loaded_torch()
+    for name, read in _SETTINGS.items() if torch else ():
+        with contextlib.suppress(AttributeError, RuntimeError):
+            found[name] = str(read(torch))
+    return found
+
+
+def is_profiling() -> bool:
+    autograd = getattr(getattr(loaded_torch(), "_C", None), "_autograd", None)
+    return bool(getattr(autograd, "_profiler_enabled", bool)())
+
+
+def is_module(value: object) -> bool:
+    torch = loaded_torch()
+    return torch is not None and issubclass(type(value), torch.nn.Module)
+
+
+def is_module_call(code: CodeType) -> bool:
+    return code.co_name == "_call_impl" and code.co_filename.endswith("module.py")
+
+
+def layers(module: Any) -> Iterator[tuple[str, Any]]:
+    """By their paths, as they would be without torch.compile's wrappers."""
+    for path, layer in loaded_torch().nn.Module.named_modules(module):
+        if "_orig_mod" not in layer._modules:
+            yield ".".join(step for step in path.split(".") if step != "_orig_mod"), layer
+
+
+def own_parameters(layer: Any) -> Iterator[tuple[str, Any]]:
+    return ((name, value) for name, value in layer._parameters.items() if value is not None)
+
+
+def output_grad_mode(tensors: list[Any]) -> str:
+    """All that outputs can tell: without gradients, there may just have been nothing to follow."""
+    return "on" if any(tensor.grad_fn is not None for tensor in tensors) else "off"
