@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # Any supported release will do, as in `make test TORCH=torch==2.11.0 VENV=.venv-2.11`.
 TORCH ?= torch==2.13.0
+OTHER_TORCHES := 2.11.0 2.14.1
+TORCH_TESTS := $(addprefix tests/test_,outputs.py torch.py torch_names.py what_ran.py)
 
 BIN := $(VENV)/bin
 CXX_SOURCES := $(wildcard csrc/*.cpp csrc/cuda/*.cpp)
@@ -13,7 +15,7 @@ HEADER_FLAGS = $(shell $(BIN)/python -c "import numpy, pybind11, sysconfig; \
 	(sysconfig.get_path('include'), numpy.get_include(), pybind11.get_include())))") \
 	$(shell $(BIN)/python -m tools.nvidia) -Icsrc
 
-.PHONY: install demo test lint format bench ptx gpu-check clean
+.PHONY: install demo test test-torches lint format bench ptx gpu-check clean
 
 install: $(VENV)/.installed
 
@@ -22,6 +24,13 @@ demo: install
 
 test: $(VENV)/.test-tools
 	$(BIN)/python -m pytest
+
+# The extension links no torch, so another one need only come first on the path.
+test-torches: $(VENV)/.test-tools $(OTHER_TORCHES:%=build/torch-%/.installed)
+	for version in $(OTHER_TORCHES); do \
+		PYTHONPATH=build/torch-$$version $(BIN)/python -m pytest -q -p no:cacheprovider \
+			-m "not slow" $(TORCH_TESTS) || exit; \
+	done
 
 lint: $(VENV)/.lint-tools
 	$(BIN)/ruff check .
@@ -49,6 +58,10 @@ gpu-check:
 
 clean:
 	rm -rf $(VENV) build dist
+
+build/torch-%/.installed: | $(VENV)/.torch
+	$(BIN)/python -m pip install --quiet --no-compile --upgrade --target $(@D) torch==$*
+	touch $@
 
 $(VENV)/.torch:
 	$(PYTHON) -m venv $(VENV)

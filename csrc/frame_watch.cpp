@@ -6,6 +6,11 @@
 namespace py = pybind11;
 
 namespace ptiming {
+namespace {
+
+PyObject* ignore_event(PyObject* /*self*/, PyObject* /*arguments*/) { Py_RETURN_NONE; }
+
+}  // namespace
 
 FrameWatch::FrameWatch(py::object wants, py::object visit, py::object swap_compiler)
     : wants_(std::move(wants)),
@@ -18,7 +23,13 @@ py::object FrameWatch::call(const py::object& callable, Frame* frames, std::size
   count_ = unkept_depth_ = 0;
   current_ = -1;
 
-  const py::capsule self(this);
+  // Callable, since the user's code may take it from sys.getprofile() and set it again later.
+  static PyMethodDef ignore{"ignore", ignore_event, METH_VARARGS, nullptr};
+  const auto self =
+      py::reinterpret_steal<py::object>(PyCFunction_New(&ignore, py::capsule(this).ptr()));
+  if (!self) {
+    throw py::error_already_set();
+  }
   PyEval_SetProfile(notify, self.ptr());
   PyObject* result = PyObject_CallNoArgs(callable.ptr());
   {
@@ -31,8 +42,8 @@ py::object FrameWatch::call(const py::object& callable, Frame* frames, std::size
   return py::reinterpret_steal<py::object>(result);
 }
 
-int FrameWatch::notify(PyObject* capsule, PyFrameObject* frame, int event, PyObject* /*argument*/) {
-  auto& watch = *static_cast<FrameWatch*>(PyCapsule_GetPointer(capsule, nullptr));
+int FrameWatch::notify(PyObject* self, PyFrameObject* frame, int event, PyObject* /*argument*/) {
+  auto& watch = *static_cast<FrameWatch*>(PyCapsule_GetPointer(PyCFunction_GetSelf(self), nullptr));
   try {
     if (event == PyTrace_CALL) {
       watch.enter(frame);
@@ -53,8 +64,8 @@ void FrameWatch::enter(PyFrameObject* frame) {
       py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
   auto known = known_.find(object.ptr());
   if (known == known_.end()) {
-    const Code code{static_cast<std::int32_t>(codes_.size()),
-                    ask(wants_, object).is(py::bool_(true))};
+    const bool is_wanted = ask(wants_, object).is(py::bool_(true));
+    const Code code{static_cast<std::int32_t>(codes_.size()), is_wanted};
     codes_.append(object);
     known = known_.emplace(object.ptr(), code).first;
   }

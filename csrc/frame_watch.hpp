@@ -33,6 +33,8 @@ class FrameWatch {
   pybind11::object call(const pybind11::object& callable, Frame* frames, std::size_t capacity);
 
   [[nodiscard]] std::size_t count() const noexcept { return count_; }
+  // False if there were too many frames, or the call took the profile function away.
+  [[nodiscard]] bool is_whole() const noexcept { return count_ < capacity_ && current_ < 0; }
   [[nodiscard]] pybind11::list codes() const { return codes_; }
 
  private:
@@ -41,7 +43,7 @@ class FrameWatch {
     bool is_wanted;
   };
 
-  static int notify(PyObject* capsule, PyFrameObject* frame, int event, PyObject* /*argument*/);
+  static int notify(PyObject* self, PyFrameObject* frame, int event, PyObject* /*argument*/);
   void enter(PyFrameObject* frame);
   void leave() noexcept;
   pybind11::object ask(const pybind11::object& function, pybind11::handle argument);

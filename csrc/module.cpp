@@ -65,6 +65,7 @@ PYBIND11_MODULE(_core, module) {
           },
           "callable"_a, "frames"_a.noconvert())
       .def_property_readonly("count", &FrameWatch::count)
+      .def_property_readonly("is_whole", &FrameWatch::is_whole)
       .def_property_readonly("codes", &FrameWatch::codes);
 
   module.def("working_counters", &ptiming::os::working_counters);

@@ -1,5 +1,6 @@
 """The native loop, on the real clock. Bounds on times are loose: bench/ has the figures."""
 
+import contextlib
 import gc
 import mmap
 import signal
@@ -13,6 +14,7 @@ import pytest
 import ptiming
 from ptiming._native import core, off_heap
 from ptiming.data.samples import SAMPLE
+from ptiming.probes.frames import FRAME
 
 NEVER = 2**62
 
@@ -146,6 +148,25 @@ def test_mapped_arrays_start_zeroed_and_survive_resizing():
 
     values = grown()
     assert (values.sum(), values[99]) == (7, 7)
+
+
+def test_frames_are_recorded_with_their_callers_as_far_as_they_fit():
+    def inner():
+        with contextlib.suppress(KeyError):
+            raise KeyError
+
+    def outer():
+        return inner(), inner()
+
+    visited = []
+    watch = core.FrameWatch(lambda code: code is inner.__code__, visited.append, None)
+    for capacity, is_whole in (99, True), (2, False):
+        rows = np.zeros(capacity, FRAME)
+        assert (watch.call(outer, rows), watch.is_whole) == ((None, None), is_whole)
+        assert [watch.codes[code].co_name for code in rows["code"][:2]] == ["outer", "inner"]
+        assert rows["parent"][:2].tolist() == [-1, 0]
+        assert rows["start_ns"][0] <= rows["start_ns"][1] < rows["end_ns"][1] <= rows["end_ns"][0]
+    assert (len(visited), sys.getprofile()) == (4, None)
 
 
 def test_a_real_difference_is_found():

@@ -167,3 +167,29 @@ def test_saving_keeps_a_link_and_the_files_mode(results, tmp_path):
     assert link.is_symlink()
     assert target.stat().st_mode & 0o777 == 0o600
     assert ptiming.load(target).speedup == results["small"].speedup
+
+
+def test_damaged_inspections_open_or_are_refused(tmp_path):
+    from bench.planted import CASES, what_ran  # noqa: F401
+
+    path = tmp_path / "result.json"
+    with CASES["graph-breaks"]["printing"]() as keywords:
+        ptiming.compare(**keywords, setup=int, budget=0).save(path)
+    document, refused = json.loads(path.read_text()), 0
+    side = document["sides"][1]
+    side["denormals"] = {"where": "x", "share": 0.5}
+    document["host"] |= {"quota_cores": 0.5, "throttled_rounds": [[0, 9]], "others_cores": 2.0}
+    document["changes"] = [{"side": 1, "setting": "a", "before": "b", "after": "c"}]
+    places = [document[key] for key in ("host", "inputs")] + document["changes"]
+    for place in [*places, side, side["graphs"], side["modes"], side["denormals"]]:
+        for key, good in list(place.items()):
+            for bad in None, -1, 0, 1e-320, 2**63, 10**400, "x", [], ["x"], [[2**63]], {"a": 1}:
+                place[key] = bad
+                path.write_text(json.dumps(document))
+                try:
+                    assert str(ptiming.load(path))
+                except ValueError as error:
+                    refused += 1
+                    assert str(path) in str(error)  # noqa: PT017
+            place[key] = good
+    assert refused > 200

@@ -1,6 +1,7 @@
 """The checks on what runs, on real torch. None depends on how long anything takes."""
 
 import contextlib
+import copy
 import gc
 import itertools
 import os
@@ -10,6 +11,7 @@ import threading
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 import ptiming
 from bench.planted import CASES, CLEAN, clean, what_ran
@@ -157,6 +159,37 @@ def test_a_profile_function_of_the_users_is_left_in_place():
     assert "Unavailable (graphs and modes): a profiler is active" in prose(result)
 
 
+def test_a_call_may_put_the_profile_function_aside_and_back():
+    def unprofiled(x):
+        profile = sys.getprofile()
+        sys.setprofile(None)
+        y = compiled(x)
+        sys.setprofile(profile)
+        return wave(y)
+
+    compiled = quickly(wave)
+    result = ptiming.measure(unprofiled, args=rows(), budget=0)
+    assert ("Unavailable (graphs)" in prose(result), sys.getprofile()) == (True, None)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_scripted_and_frozen_modules_are_read():
+    model = nn.Sequential(nn.Linear(32, 32), nn.Dropout(0.0)).eval()
+    frozen = torch.jit.freeze(torch.jit.script(model))
+    assert "modes-differ" not in codes(
+        ptiming.compare(model.requires_grad_(False), frozen, args=rows(), budget=0)
+    )
+    training = torch.jit.script(copy.deepcopy(model).train())
+    assert "modes-differ" in codes(ptiming.compare(model, training, args=rows(), budget=0))
+
+
+def test_a_disabled_helper_is_not_over_its_limit():
+    run("recompile-limit", "eleven_shapes")
+    disabled = torch.compiler.disable(wave)
+    result = ptiming.measure(quickly(lambda x: disabled(x.sin()) + 1), args=rows(99), budget=0)
+    assert FACTS & set(codes(result)) == {"graph-breaks"}
+
+
 def test_a_moved_private_name_makes_the_check_unavailable(monkeypatch):
     monkeypatch.delattr(torch._dynamo.eval_frame, "set_eval_frame")
     assert "Unavailable (graphs and modes): this torch" in prose(ptiming.measure(int, budget=0))
@@ -204,6 +237,7 @@ class Hostile:
         lambda: {"lock": threading.Lock(), "stream": itertools.count()},
         lambda: np.array([None, 1]),
         lambda: np.zeros((0, 3)),
+        lambda: np.ma.array([1.0]),
         Hostile,
     ],
 )

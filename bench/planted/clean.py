@@ -127,6 +127,38 @@ def cyclic_and_uncopyable_arguments():
 
 
 @case(CLEAN)
+def eager_method_of_a_model_that_is_compiled_elsewhere():
+    class Scaling(Decoder):
+        def scale(self, x):
+            return x * 2
+
+    model = Scaling()
+    compiled = quickly(model)
+    yield sides(lambda x: x + x, model.scale, args=rows())
+    del compiled
+
+
+@case(CLEAN)
+def two_compiled_copies_in_a_dictionary():
+    model, x = wide()
+    models = {"a": quickly(model), "b": quickly(copy.deepcopy(model))}
+    yield sides(lambda: models["a"](x), lambda: models["b"](x))
+
+
+@case(CLEAN)
+def eager_reference_as_the_candidate():
+    model, x = wide()
+    compiled = quickly(model)
+    yield sides(lambda: compiled(x), torch.compiler.set_stance("force_eager")(lambda: compiled(x)))
+
+
+@case(CLEAN)
+def model_in_a_fresh_container():
+    model, x = wide()
+    yield sides(model, nn.Sequential(model), args=x)
+
+
+@case(CLEAN)
 def small_mlp():
     yield same(mlp())
 

@@ -209,14 +209,16 @@ def pool_larger_than_the_machine():
 
 @case("oversubscribed")
 def pinned_to_one_core():
+    def pin(cores):
+        for task in Path("/proc/self/task").iterdir():
+            with contextlib.suppress(ProcessLookupError):  # It has just ended.
+                os.sched_setaffinity(int(task.name), cores)
+
     x, cores = torch.ones(10**6), os.sched_getaffinity(0)
     x.neg_()
-    threads = [int(task.name) for task in Path("/proc/self/task").iterdir()]
-    for thread in threads:
-        os.sched_setaffinity(thread, {min(cores)})
+    pin({min(cores)})
     yield same(x.neg_)
-    for thread in threads:
-        os.sched_setaffinity(thread, cores)
+    pin(cores)
 
 
 def _beside(step):

@@ -4,7 +4,7 @@ import copy
 import functools
 import itertools
 import random
-from collections import deque
+from collections import UserDict, deque
 
 import numpy as np
 import torch
@@ -329,6 +329,33 @@ def array_that_setup_forgets():
 def queue_that_the_args_function_shares():
     queue = deque(maxlen=9)
     yield sides(lambda q: q.append(1), lambda q: q.append(1), args=lambda: (queue,))
+
+
+@case("inputs-mutated")
+def fresh_view_of_the_same_memory():
+    array = np.array(shuffled())
+    yield sides(np.sort, np.ndarray.sort, args=lambda: array[:])
+
+
+@case("inputs-mutated")
+def exhausted_iterator():
+    yield sides(sum, sum, args=iter(range(5000)))
+
+
+@case("inputs-differ")
+def tensors_in_a_user_dict():
+    sizes = itertools.cycle([1, 50])
+    yield sides(len, len, args=lambda: (UserDict(ids=rows(next(sizes))),))
+
+
+@case("modes-differ")
+def no_grad_inside_forward():
+    class Quiet(nn.Linear):
+        def forward(self, x):
+            with torch.no_grad():
+                return super().forward(x)
+
+    yield sides(nn.Linear(32, 32), Quiet(32, 32), args=rows(), check=False)
 
 
 def _leaving(change, undo):

@@ -162,6 +162,7 @@ def _read_trace(document: Mapping[str, Any]) -> Trace:
         _check_gpu(trace.gpu, len(sides))
         trace = replace(trace, extra_samples=_read_samples(document, "extra_samples", machine))
     _check_trace(trace)
+    _check_inspections(trace)
     return trace
 
 
@@ -203,6 +204,16 @@ def _check_trace(trace: Trace) -> None:
     timed = np.bincount(samples["side"][samples["role"] == int(Role.PAIRED)], minlength=len(sides))
     if not sides or timed.min() == 0 or timed.max() - timed.min() > 1:
         raise ValueError("the sides' timed samples do not pair up")
+
+
+def _check_inspections(trace: Trace) -> None:
+    records = [trace.host, *(one for side in trace.sides for one in (side.graphs, side.denormals))]
+    numbers = [
+        value for one in records if one for value in astuple(one) if type(value) in (int, float)
+    ]
+    edges = [row for span in (trace.host.throttled_rounds if trace.host else ()) for row in span]
+    if min(numbers, default=0) < 0 or not all(0 <= row <= 2 * MAX_SAMPLES for row in edges):
+        raise ValueError("a reading of the host or of a side's graphs is out of range")
 
 
 def _check_gpu(gpu: GpuRecord, sides: int) -> None:

@@ -22,10 +22,7 @@ MOST_FRAMES = 2_000_000
 class Frames:
     rows: NDArray[np.void]  # In the order entered.
     codes: list[CodeType]
-
-    @property
-    def is_whole(self) -> bool:
-        return len(self.rows) < MOST_FRAMES
+    is_whole: bool
 
     def where(self, test: Callable[[CodeType], bool]) -> Flags:
         passes: Flags = np.array([test(code) for code in self.codes], np.bool_)[self.rows["code"]]
@@ -56,7 +53,7 @@ def watch_frames(
     """The thread must have no profile function."""
     rows, watch = _blank_frames(), core.FrameWatch(wants, visit, compiler_switch())
     output = watch.call(call, rows)
-    return output, Frames(rows[: watch.count], watch.codes)
+    return output, Frames(rows[: watch.count], watch.codes, watch.is_whole)
 
 
 @off_heap

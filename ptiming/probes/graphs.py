@@ -3,6 +3,7 @@
 import types
 from dataclasses import replace
 from types import CodeType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,19 +22,23 @@ _MOST_PLACES = 20
 
 
 @off_heap
-def describe_graphs(call: object, frames: Frames, seen: Seen, is_baseline: bool) -> Graphs:
+def describe_graphs(
+    call: object, frames: Frames, seen: Seen, rival: object, may_be_eager: bool
+) -> Graphs:
+    """`may_be_eager` is for a baseline, or a candidate whose baseline is the compiled one."""
     wrappers, graphs = (
         frames.where(compiler.is_compile_wrapper),
         frames.where(compiler.runs_a_graph),
     )
     under = frames.inside(wrappers)
-    uncompiled = frames.codes_of(under & ~frames.where(compiler.is_rewritten))
+    disabled = frames.inside(frames.where(compiler.is_disabling_wrapper))
+    uncompiled = frames.codes_of(under & ~disabled & ~frames.where(compiler.is_rewritten))
     over = [
         code for code in uncompiled if seen.stance == "default" and compiler.is_over_limit(code)
     ]
     found = Graphs(int(graphs.sum()), over_limit=_name_and_place(over[0]) if over else "")
     if found.count == 0:
-        why, detail = _why_none(call, frames, seen, uncompiled, is_baseline)
+        why, detail = _why_none(call, frames, seen, uncompiled, rival, may_be_eager)
         return found if over else replace(found, why_none=why, detail=detail)
 
     resumed = _real_resumptions(frames)
@@ -44,7 +49,7 @@ def describe_graphs(call: object, frames: Frames, seen: Seen, is_baseline: bool)
         found,
         breaks=breaks,
         break_places=_break_places(frames.codes_of(resumed), uncompiled) if breaks else (),
-        is_hidden=not any(map(compiler.is_compiled, reachable(call, deepest=_depth(call)))),
+        is_hidden=_is_hidden(call, frames),
     )
 
 
@@ -74,16 +79,21 @@ def _total_ns(rows: NDArray[np.void]) -> int:
 
 
 def _is_entry(code: CodeType) -> bool:
-    return compiler.is_compile_wrapper(code) or compiler.is_compiled_module_method(code, "__call__")
+    return compiler.is_compile_wrapper(code) or compiler.is_of_eval_frame(code, "__call__")
 
 
 def _continues(code: CodeType) -> bool:
     return compiler.is_rewritten(code) or compiler.resumed_line(code) is not None
 
 
-def _depth(call: object) -> int:
+def _is_hidden(call: object, frames: Frames) -> bool:
     """A function that names a compiled callable shows as much as that callable does."""
-    return 0 if is_module(call) else 1
+    named = reachable(call, deepest=2, is_end=is_module)
+    return not (any(map(compiler.is_compiled, named)) or uses_torchs_own_graphs(frames))
+
+
+def uses_torchs_own_graphs(frames: Frames) -> bool:
+    return any(map(compiler.compiles_for_itself, frames.codes))
 
 
 def _real_resumptions(frames: Frames) -> Flags:
@@ -114,23 +124,31 @@ def _break_places(resumed: list[CodeType], uncompiled: list[CodeType]) -> tuple[
 
 
 def _why_none(
-    call: object, frames: Frames, seen: Seen, uncompiled: list[CodeType], is_baseline: bool
+    call: object,
+    frames: Frames,
+    seen: Seen,
+    uncompiled: list[CodeType],
+    rival: object,
+    may_be_eager: bool,
 ) -> tuple[NoGraphs, str]:
-    if seen.stance == "force_eager" and is_baseline:
+    if seen.stance == "force_eager" and may_be_eager:
         return "", ""  # The public way to an eager baseline.
     if seen.stance not in ("", "default"):
         return "stance", seen.stance
-    if compiler.is_disabled() and (seen.stance or not is_baseline):
+    if compiler.is_disabled() and (seen.stance or not may_be_eager):
         return "disabled", ""
     if seen.stance:
         return "nothing captured", "".join(map(_name_and_place, _users(uncompiled)[:1]))
-    method = seen.bypassing_method or ("" if is_baseline else _bypassing_method(call, frames))
+    method = seen.bypassing_method or (
+        "" if may_be_eager else _bypassing_method(call, frames, rival)
+    )
     return ("bypassed" if method else ""), method
 
 
-def _bypassing_method(call: object, frames: Frames) -> str:
+def _bypassing_method(call: object, frames: Frames, rival: object) -> str:
     """`compiled.generate` is `model.generate`: only a candidate can be taken to mean the first."""
     for value in reachable(call, deepest=1):
+        module: Any
         method: object
         if type(value) is types.MethodType:
             module, method = value.__self__, value.__func__
@@ -139,6 +157,9 @@ def _bypassing_method(call: object, frames: Frames) -> str:
         if not is_module(module) or getattr(method, "__code__", None) not in frames.codes:
             continue
         name = getattr(method, "__name__", "")
+        uses_forward = getattr(type(module).forward, "__code__", None) in frames.codes
+        if not (uses_forward or (type(rival) is types.MethodType and rival == value)):
+            continue
         is_passed_on = name not in ("forward", "_call_impl", "_wrapped_call_impl")
         if compiler.is_compiled_in_place(module) or (
             is_passed_on and compiler.has_compiled_wrapper(module)
@@ -155,4 +176,4 @@ def _users(codes: list[CodeType]) -> list[CodeType]:
 
 def _name_and_place(code: CodeType) -> str:
     where = place(code.co_filename, code.co_firstlineno)
-    return code.co_name + at(where) if where else "the module's forward"
+    return code.co_name + at(where) if where else "a torch.nn module"

@@ -8,7 +8,13 @@ from typing import Any
 from ptiming.probes.frames import Frames, watch_frames
 from ptiming.probes.reachable import reachable
 from ptiming.torch_adapter import compiler
-from ptiming.torch_adapter.settings import is_module, is_module_call, layers, torch_settings
+from ptiming.torch_adapter.settings import (
+    is_module,
+    is_module_call,
+    layer_kind,
+    layers,
+    torch_settings,
+)
 
 _MOST_LAYERS = 20_000
 
@@ -22,10 +28,17 @@ class Seen:
     settings: dict[str, str] = field(default_factory=dict)  # When the first was called.
     stance: str = ""  # When torch.compile's wrapper was first entered.
     bypassing_method: str = ""  # Looked up through a compiled module, which passes it on.
+    problem: str = ""
     _known: set[int] = field(default_factory=set)
     _models: int = 0
 
     def visit(self, frame: FrameType) -> None:
+        try:
+            self._visit(frame)
+        except Exception as error:  # It would surface inside the user's call, as theirs.
+            self.problem = f"reading a module raised {type(error).__name__}"
+
+    def _visit(self, frame: FrameType) -> None:
         code = frame.f_code
         if is_module_call(code):
             if not (self.settings or self.stance):  # Compiled code sets modes of its own.
@@ -35,7 +48,7 @@ class Seen:
             self.stance = self.stance or compiler.stance()
         elif compiler.is_rewritten(code):  # Its modules are inlined, and never called.
             named = [frame.f_globals.get(name) for name in code.co_names]
-            for value in reachable(*frame.f_locals.values(), *named, deepest=1):
+            for value in reachable(*frame.f_locals.values(), *named, deepest=2):
                 self._add(value)
         else:
             wrapper, name = frame.f_locals.get("self"), str(frame.f_locals.get("name"))
@@ -60,7 +73,8 @@ class Seen:
             self._known.add(id(layer))
             name = f"{root}.{path}".rstrip(".")
             self.layers[name] = layer
-            self.training[f"{name} ({type(layer).__name__})"] = bool(layer.training)
+            if (training := getattr(layer, "training", None)) is not None:  # Unless frozen.
+                self.training[f"{name} ({layer_kind(layer)})"] = bool(training)
 
 
 def inspect_call(call: Callable[[], object]) -> tuple[object, Frames, Seen]:
@@ -74,7 +88,7 @@ def _is_telling(code: CodeType) -> bool:
         is_module_call(code)
         or compiler.is_compile_wrapper(code)
         or compiler.is_rewritten(code)
-        or compiler.is_compiled_module_method(code, "__getattr__")
+        or compiler.is_of_eval_frame(code, "__getattr__")
     )
 
 

@@ -4,20 +4,22 @@ import contextlib
 import functools
 import itertools
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 _MOST = 2000
 
 
-def reachable(*roots: object, deepest: int = 4) -> Iterator[object]:
+def reachable(
+    *roots: object, deepest: int = 4, is_end: Callable[[object], bool] = lambda _: False
+) -> Iterator[object]:
     """The roots, then what they bind, close over or name as globals, nearest first."""
     level, seen = list(roots), set[int]()
     for _ in range(deepest + 1):
         fresh = {id(value): value for value in level[:_MOST] if id(value) not in seen}
         seen.update(fresh)
         yield from fresh.values()
-        level = [part for value in fresh.values() for part in _parts(value)]
+        level = [part for value in fresh.values() if not is_end(value) for part in _parts(value)]
 
 
 def _parts(value: Any) -> Iterable[object]:

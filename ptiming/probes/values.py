@@ -1,22 +1,34 @@
 """Cheap looks at arguments, outputs and weights, however large, cyclic or uncopyable."""
 
 import contextlib
+import dataclasses
+import io
 import itertools
+import operator
 import zlib
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections import UserDict, deque
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ptiming._native import off_heap
 from ptiming.data.inspection import Denormals
+from ptiming.probes.outputs.copies import identity_of
 from ptiming.probes.outputs.nesting import walk
-from ptiming.torch_adapter.tensors import copy_to_array, dtype_name, is_tensor, version_of
+from ptiming.torch_adapter.tensors import (
+    copy_to_array,
+    dtype_name,
+    is_tensor,
+    version_of,
+)
 
 _MOST_PARTS, _MOST_ITEMS = 2000, 1_000_000
 _SAMPLE_FOR_CHANGES, _SAMPLE_FOR_DENORMALS = 2**16, 2**10
-_SHAPE_WIDTH, _SHAPE_DEPTH = 8, 3
+_MOST_BYTES = 2**25
+_SHAPE_WIDTH, _SHAPE_DEPTH = 16, 4
 _ATOMS = (int, float, complex, str, bytes, bool, type(None))
 
 
@@ -29,29 +41,42 @@ def parts_of(value: object, name: str) -> dict[str, Any]:
     return found
 
 
-def fingerprints(parts: Mapping[str, Any]) -> dict[str, object]:
-    """Equal later if the part is the same object, and as it was."""
-    found: dict[str, object] = {}
+class Fingerprint(NamedTuple):
+    content: object
+    identity: object
+
+
+def fingerprints(parts: Mapping[str, Any]) -> dict[str, Fingerprint]:
+    found = {}
     for path, part in parts.items():
         with contextlib.suppress(Exception):
-            found[path] = _fingerprint(part)
+            identity = None if type(part) in _ATOMS else identity_of(part)
+            found[path] = Fingerprint(_content(part), identity)
     return found
 
 
-def _fingerprint(part: Any) -> object:
+def _content(part: Any) -> object:
     if type(part) in _ATOMS:
         return repr(part) if isinstance(part, float | complex) else part  # NaN equals nothing.
-    if is_array(part):
+    if is_tensor(part):
         sample = _sample(part, _SAMPLE_FOR_CHANGES)
-        unseen = is_tensor(part) and sample.size < part.numel()
-        return id(part), tuple(part.shape), zlib.crc32(sample.data), unseen and version_of(part)
+        version = sample.size < part.numel() and version_of(part)
+        return tuple(part.shape), zlib.crc32(sample.data), version
+    if isinstance(part, np.ndarray) and part.dtype.kind in "biufcSU":
+        is_cheap = part.flags.c_contiguous and part.nbytes <= _MOST_BYTES
+        sample = np.asarray(part) if is_cheap else _sample(part, _SAMPLE_FOR_CHANGES)
+        return part.shape, zlib.crc32(sample.data)
     if isinstance(part, bytearray):
-        return id(part), zlib.crc32(part)
-    if isinstance(part, list | set | dict) or type(part).__name__ == "deque":
+        return zlib.crc32(part)
+    if isinstance(part, list | set | dict | deque):
         checksum, items = 0, itertools.islice(part, _MOST_ITEMS)
         while chunk := tuple(map(_token, itertools.islice(items, 1024))):
             checksum = hash((checksum, chunk))
-        return id(part), len(part), checksum
+        return len(part), checksum
+    if isinstance(part, io.BytesIO | io.StringIO):
+        return part.tell()
+    if type(part).__module__ == "builtins" and isinstance(part, Iterator):
+        return operator.length_hint(part)
     return None  # Its own parts speak for it.
 
 
@@ -75,16 +100,30 @@ def float_dtypes(values: Iterable[Any]) -> str:
 def shape_of(value: Any, depth: int = 0) -> str:
     """Quick enough to ask between calls."""
     if is_array(value):
-        return str(list(value.shape)) if not getattr(value, "is_nested", False) else "nested"
+        shape = "nested" if getattr(value, "is_nested", False) else list(value.shape)
+        return f"{str(value.dtype).removeprefix('torch.')}{shape}"
     if type(value) in (str, bytes):
         return f"{len(value)} long" if len(value) > 64 else "_"
-    if type(value) not in (list, tuple, dict) or depth == _SHAPE_DEPTH:
+    if depth == _SHAPE_DEPTH or (items := _items(value)) is None:
         return "_"
-    items = itertools.islice(value.values() if type(value) is dict else value, _SHAPE_WIDTH)
-    shapes = [shape_of(item, depth + 1) for item in items]
-    if depth and (len(value) > _SHAPE_WIDTH or set(shapes) <= {"_"}):
-        return f"{len(value)} items"
+    shapes = [shape_of(item, depth + 1) for item in itertools.islice(items, _SHAPE_WIDTH)]
+    if depth and (len(items) > _SHAPE_WIDTH or set(shapes) <= {"_"}):
+        return f"{len(items)} items"
     return shapes[0] if len(shapes) == 1 else f"({', '.join(shapes)})"
+
+
+def _items(value: Any) -> Collection[object] | None:
+    """Of the containers that can be read without running code of the user's."""
+    kind = type(value)
+    if issubclass(kind, UserDict):
+        return _items(value.data)
+    if issubclass(kind, dict):
+        return dict.values(value)
+    if kind in (list, set, frozenset, deque) or issubclass(kind, tuple):
+        items: Collection[object] = value
+        return items
+    is_record = dataclasses.is_dataclass(kind) or kind is SimpleNamespace
+    return _items(getattr(value, "__dict__", None)) if is_record else None
 
 
 def worst_denormals(parts: Mapping[str, Any]) -> Denormals | None:

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from ptiming.data.inspection import GRADIENTS, Denormals, Modes
 from ptiming.data.trace import Side
-from ptiming.probes.values import fingerprints, float_dtypes, parts_of, worst_denormals
+from ptiming.probes.values import Fingerprint, fingerprints, float_dtypes, parts_of, worst_denormals
 from ptiming.timers.workload import Arguments, Workload
-from ptiming.torch_adapter.settings import output_grad_mode
+from ptiming.torch_adapter.settings import is_optimizer, output_grad_mode
 from ptiming.torch_adapter.tensors import is_tensor
 
 _MOST_PATHS = 100
@@ -17,8 +17,8 @@ class FirstLook:
 
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
-        self._before: dict[str, object] = {}
-        self._changed: dict[str, object] = {}
+        self._before: dict[str, Fingerprint] = {}
+        self._changed: dict[str, Fingerprint] = {}
         self._denormals: Denormals | None = None
         self._modes = Modes({}, {}, {})
 
@@ -29,8 +29,12 @@ class FirstLook:
     def after_call(self, arguments: Arguments, output: object) -> None:
         after = fingerprints(self._parts(arguments))
         self._changed = {
-            path: now for path, now in after.items() if self._before.get(path, now) != now
+            path: now
+            for path, now in after.items()
+            if self._before.get(path, now).content != now.content
         }
+        if self._denormals and self._denormals.where in self._changed:
+            self._denormals = None  # An output buffer, which nobody had filled.
         if self._changed and self._workload.prepares_each_call:
             self._workload.after_next_prepare = self._forgive_what_is_fresh
 
@@ -62,5 +66,8 @@ class FirstLook:
         self._changed = {path: now for path, now in self._changed.items() if given.get(path) == now}
 
     def _parts(self, arguments: Arguments) -> dict[str, object]:
-        named = self._workload.named(arguments).items()
+        # An optimizer is there to be changed.
+        named = (
+            item for item in self._workload.named(arguments).items() if not is_optimizer(item[1])
+        )
         return {path: part for name, value in named for path, part in parts_of(value, name).items()}

@@ -6,7 +6,7 @@ from types import CodeType
 
 from ptiming.data.inspection import Graphs, Modes
 from ptiming.probes.frames import Frames, watch_frames
-from ptiming.probes.graphs import describe_graphs, graph_codes, split_time
+from ptiming.probes.graphs import describe_graphs, graph_codes, split_time, uses_torchs_own_graphs
 from ptiming.probes.inspection import Seen, inspect_call
 from ptiming.probes.values import float_dtypes, worst_denormals
 from ptiming.sampling.run import Run
@@ -53,31 +53,32 @@ def _inspect_side(
     if problem := _why_graphs_are_unsure(frames):
         run.unavailable[GRAPHS] = problem
     elif compiler.is_dynamo_loaded():
-        graphs = describe_graphs(
-            callable_, frames, seen, is_baseline=side == 0 < len(run.sides) - 1
-        )
-        rival = workload.subjects[0].call
-        is_same = bool(codes) and [*map(id, codes)] == [*map(id, baseline)]
-        is_baselines = callable_ is not rival and (is_same or _comes_from(callable_, rival))
-        graphs = _with_times(
-            replace(graphs, is_baselines=is_baselines), frames, run, workload, side
-        )
+        rival = workload.subjects[0].call if side else None
+        may_be_eager = bool(baseline) or side == 0 < len(run.sides) - 1
+        graphs = describe_graphs(callable_, frames, seen, rival, may_be_eager)
+        graphs = replace(graphs, is_baselines=_repeats(callable_, codes, rival, baseline))
+        graphs = _with_times(graphs, frames, run, workload, side)
+    if seen.problem:
+        run.unavailable["modes"] = seen.problem
     _record(run, side, graphs, seen)
-    return codes
+    return [] if uses_torchs_own_graphs(frames) else codes
 
 
 def _why_graphs_are_unsure(frames: Frames) -> str:
     if not frames.is_whole:
-        return f"a call runs over {len(frames.rows):,} Python functions"
+        return "a call runs too many Python functions, or sets a profile function"
     made = [code for code in frames.codes if compiler.is_dynamos(code)]
     if not graph_codes(frames) and made and any(map(compiler.is_graph_body, frames.codes)):
         return "this torch names its graphs in a new way"
     return ""
 
 
-def _comes_from(compiled: object, original: object) -> bool:
-    source = compiler.compiled_from(compiled)
-    return source is not None and source is original
+def _repeats(call: object, codes: list[CodeType], rival: object, rivals: list[CodeType]) -> bool:
+    """Whether `call` was compiled from a rival that runs graphs, or from the same, to the same."""
+    if (source := compiler.compiled_from(call)) is None or call is rival or not rivals:
+        return False
+    is_same_code = [*map(id, codes)] == [*map(id, rivals)]
+    return source is rival or (is_same_code and source is compiler.compiled_from(rival))
 
 
 def _with_times(graphs: Graphs, frames: Frames, run: Run, workload: Workload, side: int) -> Graphs:

@@ -124,11 +124,20 @@ def graph_break_reasons() -> Iterator[tuple[str, int, str, str]]:
 
 
 def is_compile_wrapper(code: CodeType) -> bool:
-    return code.co_name == "compile_wrapper" and code.co_filename.endswith("eval_frame.py")
+    return is_of_eval_frame(code, "compile_wrapper")
 
 
-def is_compiled_module_method(code: CodeType, name: str) -> bool:
+def is_of_eval_frame(code: CodeType, name: str) -> bool:
     return code.co_name == name and code.co_filename.endswith("eval_frame.py")
+
+
+def is_disabling_wrapper(code: CodeType) -> bool:
+    return is_of_eval_frame(code, "_fn")
+
+
+def compiles_for_itself(code: CodeType) -> bool:
+    """As torch.cond and flex_attention do, in eager code too."""
+    return re.search(r"_higher_order_ops|flex_attention", code.co_filename) is not None
 
 
 def runs_a_graph(code: CodeType) -> bool:

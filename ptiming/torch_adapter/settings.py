@@ -34,6 +34,9 @@ _SETTINGS: dict[str, Callable[[Any], object]] = {
     "float32 convolution precision": lambda torch: _precision(torch.backends.cudnn.conv),
     "cudnn.benchmark": lambda torch: torch.backends.cudnn.benchmark,
     "cudnn.deterministic": lambda torch: torch.backends.cudnn.deterministic,
+    "flash attention": lambda torch: torch.backends.cuda.flash_sdp_enabled(),
+    "efficient attention": lambda torch: torch.backends.cuda.mem_efficient_sdp_enabled(),
+    "cudnn.enabled": lambda torch: torch.backends.cudnn.enabled,
     "mkldnn.enabled": lambda torch: torch.backends.mkldnn.enabled,
     "deterministic algorithms": lambda torch: torch.are_deterministic_algorithms_enabled(),
     "anomaly detection": lambda torch: torch.is_anomaly_enabled(),
@@ -68,6 +71,16 @@ def layers(module: Any) -> Iterator[tuple[str, Any]]:
     for path, layer in loaded_torch().nn.Module.named_modules(module):
         if "_orig_mod" not in layer._modules:
             yield ".".join(step for step in path.split(".") if step != "_orig_mod"), layer
+
+
+def layer_kind(layer: Any) -> str:
+    is_scripted = isinstance(layer, loaded_torch().jit.ScriptModule)
+    return str(getattr(layer, "original_name", "")) if is_scripted else type(layer).__name__
+
+
+def is_optimizer(value: object) -> bool:
+    torch = loaded_torch()
+    return torch is not None and any(kind.__name__ == "Optimizer" for kind in type(value).__mro__)
 
 
 def own_parameters(layer: Any) -> Iterator[tuple[str, Any]]:

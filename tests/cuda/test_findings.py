@@ -37,7 +37,7 @@ def only(result, code):
 def test_a_clean_comparison_raises_nothing(torch, gpu, clock):
     result = ptiming.compare(gpu.model(10, 1e-4), gpu.model(2, 4e-4), clock=clock)
     assert (codes(result), result.verdict) == ([], "faster")
-    assert "navailable" not in str(result)
+    assert result._trace.unavailable == {}
 
 
 @pytest.mark.parametrize(

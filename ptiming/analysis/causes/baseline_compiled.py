@@ -14,7 +14,7 @@ def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
     if not (baseline and candidate and baseline.count and candidate.count):
         return
     # Two ways of compiling are a fair comparison, if that is plainly what was asked for.
-    if candidate.is_baselines or (baseline.is_hidden and not candidate.is_hidden):
+    if candidate.is_baselines or baseline.is_hidden:
         yield Finding(
             CODE,
             side="baseline",
@@ -23,8 +23,8 @@ def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
                 f"call, as {summary.candidate.name} runs {candidate.count:,}."
             ),
             remedy=(
-                "model.compile() and @torch.compile work in place, on parts too. For an eager "
-                'baseline, copy the model first, or call it under set_stance("force_eager").'
+                "model.compile() and @torch.compile work in place, on parts too. If you meant "
+                'an eager baseline, copy the model first, or use set_stance("force_eager").'
             ),
             confirmed=False,
             effect=None,

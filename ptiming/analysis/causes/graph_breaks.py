@@ -29,8 +29,8 @@ def in_any(summary: Summary) -> Iterator[Finding]:
                 f"{counted(graphs.count, 'graph')}{where}.{cost}"
             ),
             remedy=(
-                "Move prints, .item() and branches on tensors out of the compiled code. "
-                "fullgraph=True stops at the first, and explains it."
+                "fullgraph=True stops at the first, and explains it. Move prints, .item() and "
+                "branches on tensors out of the compiled code; backward() and step() always break."
             ),
             confirmed=False,
             effect=timing.median / max(timing.median - between, timing.median / 100)

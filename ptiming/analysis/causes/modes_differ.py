@@ -8,6 +8,7 @@ from ptiming.data.summary import ComparisonSummary
 
 CODE = "modes-differ"
 
+_CONTAINERS = ("(Sequential)", "(ModuleList)", "(ModuleDict)")
 _SENSITIVE = ("Dropout", "DropPath", "BatchNorm", "InstanceNorm", "StochasticDepth")
 
 
@@ -44,10 +45,10 @@ def dtype_differences(left: Modes, right: Modes) -> list[tuple[str, str, str]]:
 
 
 def _settings(left: Modes, right: Modes) -> list[tuple[str, str, str]]:
-    # Outputs tell of grad mode only where no module's call did.
-    is_known = GRAD_MODE in left.settings and GRAD_MODE in right.settings
-    passed_over = (AUTOCAST, STANCE, GRADIENTS if is_known else "")
-    return [one for one in _differing(left.settings, right.settings) if one[0] not in passed_over]
+    found = _differing(left.settings, right.settings)
+    is_explained = any(name == GRAD_MODE for name, _, _ in found)
+    passed_over = (AUTOCAST, STANCE, GRADIENTS if is_explained else "")
+    return [one for one in found if one[0] not in passed_over]
 
 
 def _differing(left: dict[str, str], right: dict[str, str]) -> list[tuple[str, str, str]]:
@@ -63,7 +64,7 @@ def _layers(left: Modes, right: Modes) -> list[tuple[str, str, str]]:
     common = [
         path for path, mode in left.training.items() if right.training.get(path, mode) != mode
     ]
-    if common:
+    if any(not path.endswith(_CONTAINERS) for path in common):
         is_whole = len(common) == len(left.training.keys() & right.training.keys())
         path = common[0] if is_whole else next(filter(_is_sensitive, common), common[0])
         return [(path, modes[left.training[path]], modes[right.training[path]])]

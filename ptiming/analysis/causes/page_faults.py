@@ -23,7 +23,7 @@ def in_any(summary: Summary) -> Iterator[Finding]:
                 CODE,
                 side=side,
                 message=(
-                    f"{timing.name} has {faults:,.0f} page faults per call. At this machine's "
+                    f"{timing.name} has {faults:,.0f} page faults in a typical call. At "
                     f"{duration(host.fault_ns * 1e-9)} each, that is up to {share:.0%} of its time."
                 ),
                 remedy=(

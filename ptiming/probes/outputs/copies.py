@@ -11,7 +11,7 @@ import numpy as np
 from ptiming._native import off_heap
 from ptiming.probes.outputs.nesting import TooLargeError, walk
 from ptiming.probes.outputs.snapshot import MOST_ELEMENTS, Numbers, copy_leaf, element_count
-from ptiming.torch_adapter.tensors import awaits_grad, is_tensor, overwrite
+from ptiming.torch_adapter.tensors import address_of, awaits_grad, is_tensor, overwrite
 
 _T = TypeVar("_T")
 
@@ -40,12 +40,19 @@ def remember(inputs: object) -> Callable[[], None]:
 
 
 def common_parts(left: object, right: object) -> list[object]:
-    """The very objects that are in both."""
+    """The very objects that are in both, or that view the same memory."""
     try:
-        in_right = {id(part): part for _, part, _ in walk(right, "")}
-        return [part for _, part, _ in walk(left, "") if id(part) in in_right]
+        in_right = {identity_of(part): part for _, part, _ in walk(right, "")}
+        return [part for _, part, _ in walk(left, "") if identity_of(part) in in_right]
     except TooLargeError:
         return []
+
+
+def identity_of(value: Any) -> tuple[str, int]:
+    with contextlib.suppress(RuntimeError):  # A sparse tensor has no one address.
+        if is_tensor(value) and (address := address_of(value)):
+            return "memory", address
+    return ("memory", value.ctypes.data) if isinstance(value, np.ndarray) else ("object", id(value))
 
 
 def duplicate(value: _T, shared: Iterable[object] = ()) -> _T:
