@@ -10,6 +10,7 @@ from ptiming.data.units import duration
 CODE = "fixed-overhead"
 
 _LARGE_SHARE = 0.4
+_NOTABLE_SHARE = 0.2  # Below it, the report's split of a slowdown says enough.
 
 
 def in_any(summary: Summary) -> Iterator[Finding]:
@@ -37,4 +38,5 @@ def _explains_loss(summary: Summary, fixed: float) -> bool:
     if not isinstance(summary, ComparisonSummary) or summary.verdict != "slower":
         return False
     added = fixed - split_of(summary.baseline).fixed
-    return added > abs(summary.candidate.median - summary.baseline.median) / 2
+    loss = abs(summary.candidate.median - summary.baseline.median)
+    return added > max(loss / 2, _NOTABLE_SHARE * summary.candidate.median)

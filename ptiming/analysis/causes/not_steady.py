@@ -11,7 +11,8 @@ CODE = "not-steady"
 
 # A machine drifts too, but less, and then takes every side with it.
 _CHANGE, _CHANGE_BESIDE_OTHER = 2, 1.15
-_ORDERED_SHARE = 0.88  # Of all pairs of stretches.
+_GROWTH, _GROWTH_BEYOND_A_STEP = 3, 1.5
+_ORDERED_SHARE, _ROUGHLY_ORDERED_SHARE = 0.88, 0.75
 _LARGEST_STEP = 0.5  # Of the whole change.
 
 
@@ -39,7 +40,7 @@ def in_any(summary: Summary) -> Iterator[Finding]:
 def _moving_levels(timing: Timing, others: list[Timing]) -> tuple[float, ...]:
     levels, lifelong = timing.costs.levels, timing.costs.lifelong_levels
     # Growth shows best from the start. A fall from there is only what warming up does.
-    if _keeps_moving(lifelong, by=_CHANGE) and lifelong[-1] > lifelong[0]:
+    if _grows(lifelong):
         return lifelong
     if _keeps_moving(levels, by=_CHANGE):
         return levels
@@ -52,15 +53,31 @@ def _moving_levels(timing: Timing, others: list[Timing]) -> tuple[float, ...]:
     return ()
 
 
+def _grows(levels: tuple[float, ...]) -> bool:
+    """Far, and by more than one step. A machine's changes of speed may break the order."""
+    if not levels:
+        return False
+    growth = levels[-1] / min(levels[:2])
+    largest_step = max(later / earlier for earlier, later in pairwise(levels))
+    is_far = growth > max(_GROWTH, _GROWTH_BEYOND_A_STEP * largest_step)
+    if is_far and _order(levels) > _ROUGHLY_ORDERED_SHARE:
+        return True
+    return levels[-1] > levels[0] and _keeps_moving(levels, by=_CHANGE)
+
+
+def _order(levels: tuple[float, ...]) -> float:
+    """The share of all pairs of stretches that go the way of the whole."""
+    change = levels[-1] - levels[0]
+    ordered = [(later - earlier) * change > 0 for earlier, later in combinations(levels, 2)]
+    return sum(ordered) / len(ordered)
+
+
 def _keeps_moving(levels: tuple[float, ...], by: float) -> bool:
     if not levels or _size(levels[-1] / levels[0]) <= by:
         return False
-    change = levels[-1] - levels[0]
-    ordered = [(later - earlier) * change > 0 for earlier, later in combinations(levels, 2)]
     largest_step = max(abs(later - earlier) for earlier, later in pairwise(levels))
-    return sum(ordered) > _ORDERED_SHARE * len(ordered) and largest_step < _LARGEST_STEP * abs(
-        change
-    )
+    is_gradual = largest_step < _LARGEST_STEP * abs(levels[-1] - levels[0])
+    return is_gradual and _order(levels) > _ORDERED_SHARE
 
 
 def _size(ratio: float) -> float:
