@@ -1,6 +1,10 @@
 """What makes a side's times vary, and what the host's disturbances cost it."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from ptiming.data.samples import Flags, Floats, Integers, Role, Samples
 from ptiming.data.summary import Costs
@@ -17,11 +21,25 @@ _SMALLEST_SHARE = 0.005
 _SEGMENTS = 8
 
 
+@dataclass(frozen=True)
+class _Columns:
+    """Some rows of a table, a column at a time: copying whole rows is slow."""
+
+    table: Samples
+    rows: Integers
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.table[name][self.rows]
+
+
 def describe_variation(trace: Trace, rows: Integers) -> tuple[dict[str, float], Costs]:
     """Shares of the variance, largest first, which add up to 1."""
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
-    samples, counters = trace.samples[rows], trace.machine.counters
-    times = trace.machine.ns_per_call(samples) * samples["calls"]
+    samples, counters = _Columns(trace.samples, rows), trace.machine.counters
+    times = trace.machine.ns_per_call(trace.samples, rows) * samples["calls"]
     left, shares = Residual(times), {}
     on_host = trace.settings.clock == "wall"
 
@@ -43,7 +61,7 @@ def describe_variation(trace: Trace, rows: Integers) -> tuple[dict[str, float], 
     return shares, _costs(trace, rows, float(lost.sum() / times.sum()))
 
 
-def _descheduled_ns(samples: Samples, counters: tuple[str, ...], excess: Floats) -> Floats:
+def _descheduled_ns(samples: _Columns, counters: tuple[str, ...], excess: Floats) -> Floats:
     if "involuntary_switches" not in counters:
         return np.zeros(len(samples))
     switches, lost = samples["involuntary_switches"], np.zeros(len(samples))
@@ -65,7 +83,7 @@ def _throttled(trace: Trace, rows: Integers) -> Flags:
 
 
 def _counted_causes(
-    trace: Trace, rows: Integers, samples: Samples, on_host: bool
+    trace: Trace, rows: Integers, samples: _Columns, on_host: bool
 ) -> dict[str, Floats]:
     counters, causes = trace.machine.counters if on_host else (), {}
     if "minor_faults" in counters:

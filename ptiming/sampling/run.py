@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ptiming._native import off_heap
 from ptiming.data.inspection import Recompile
-from ptiming.data.samples import Role, Samples
+from ptiming.data.samples import MAX_SAMPLES, Role, Samples
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Side, Trace, Unavailable
 from ptiming.probes.host import HostWatch
@@ -23,6 +23,7 @@ from ptiming.sampling.table import SampleTable
 from ptiming.timers.protocol import Timer
 
 _MOST_RECOMPILES = 256
+_QUICKEST_ROW_NS = 5000
 
 # Told the stage and the share of the budget that is gone, between samples.
 Observer: TypeAlias = Callable[[str, float], None]
@@ -81,7 +82,7 @@ class Run:
         self.budget = Budget(settings.budget, timer.now_ns)
         self._observer = observer
         self._singly = singly
-        self._table = SampleTable()
+        self._table = SampleTable(min(self.budget.total_ns // _QUICKEST_ROW_NS, MAX_SAMPLES))
 
     @property
     def samples(self) -> Samples:

@@ -8,8 +8,9 @@ from ptiming.data.samples import SAMPLE, Samples
 
 
 class SampleTable:
-    def __init__(self) -> None:
-        self._buffer = _blank_samples(4096)
+    def __init__(self, rows: int = 0) -> None:
+        """Rows that stay unused take no memory, while growing needs the table twice over."""
+        self._buffer = _blank_samples(max(rows, 4096))
         self._count = 0
 
     @property

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ptiming.data.samples import Floats
-from ptiming.stats.centres import median
+from ptiming.stats.centres import column_medians, median
 from ptiming.stats.signs import lopsidedness
 
 _CLEAR_LOPSIDEDNESS = 3.3
@@ -29,7 +29,11 @@ class Residual:
 
     def subtract(self, amounts: Floats) -> float:
         """Takes out a cause that was measured in the values' own unit, and returns its share."""
-        if self._total == 0 or (self._left - amounts).var() >= self._left.var():
+        if (
+            self._total == 0
+            or not amounts.any()
+            or (self._left - amounts).var() >= self._left.var()
+        ):
             return 0.0
         before = self.share
         self._left -= amounts
@@ -56,9 +60,8 @@ class Residual:
         return self.subtract(best) if agreement >= _CLEAR_AGREEMENT else 0.0
 
     def _trend(self, stretches: int) -> Floats:
-        trend = np.empty_like(self._left)
-        for values, out in zip(
-            np.array_split(self._left, stretches), np.array_split(trend, stretches), strict=True
-        ):
-            out[::2], out[1::2] = median(values[1::2]), median(values[::2])
-        return trend
+        half = len(self._left) // stretches // 2
+        table = self._left[: stretches * half * 2].reshape(stretches, half, 2)
+        medians = column_medians(table.transpose(1, 0, 2))
+        trend = np.repeat(medians[:, None, ::-1], half, axis=1).ravel()
+        return np.append(trend, np.full(len(self._left) - len(trend), trend[-1]))
