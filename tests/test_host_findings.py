@@ -225,3 +225,16 @@ def test_the_rounds_in_which_a_cgroup_paused_us_are_read(tmp_path, monkeypatch, 
     assert (record.quota_cores, record.throttled_rounds) == (0.5, ((10, 30), (40, 50)))
     assert (record.working_threads, record.others_cores) == (None, None)
     assert list(unavailable) == ["threads", "other processes' load"]
+
+
+@pytest.mark.parametrize("budget", [0, 0.002, 0.004, 0.006, 0.01])
+@pytest.mark.parametrize("first", range(2, 9))
+def test_compiles_at_the_very_end_of_a_budget_still_leave_a_pair(exact, monkeypatch, budget, first):
+    def seconds(n):
+        compiles.extend([n] * (first <= n < first + 3))
+        return 1e-3
+
+    compiles = []
+    monkeypatch.setattr("ptiming.torch_adapter.compiler.compile_count", lambda: len(compiles))
+    result = ptiming.compare(exact.scripted(seconds), exact.scripted(seconds), budget=budget)
+    assert len(result.baseline.times) == len(result.candidate.times) > 0

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import ptiming
 from ptiming.data import saved
-from tests.helpers import stalling
+from tests.helpers import refusals_when_damaged, stalling
 from tests.simulated import SimulatedMachine, jitter, preemption
 
 
@@ -175,21 +175,11 @@ def test_damaged_inspections_open_or_are_refused(tmp_path):
     path = tmp_path / "result.json"
     with CASES["graph-breaks"]["printing"]() as keywords:
         ptiming.compare(**keywords, setup=int, budget=0).save(path)
-    document, refused = json.loads(path.read_text()), 0
+    document = json.loads(path.read_text())
     side = document["sides"][1]
     side["denormals"] = {"where": "x", "share": 0.5}
     document["host"] |= {"quota_cores": 0.5, "throttled_rounds": [[0, 9]], "others_cores": 2.0}
     document["changes"] = [{"side": 1, "setting": "a", "before": "b", "after": "c"}]
     places = [document[key] for key in ("host", "inputs")] + document["changes"]
-    for place in [*places, side, side["graphs"], side["modes"], side["denormals"]]:
-        for key, good in list(place.items()):
-            for bad in None, -1, 0, 1e-320, 2**63, 10**400, "x", [], ["x"], [[2**63]], {"a": 1}:
-                place[key] = bad
-                path.write_text(json.dumps(document))
-                try:
-                    assert str(ptiming.load(path))
-                except ValueError as error:
-                    refused += 1
-                    assert str(path) in str(error)  # noqa: PT017
-            place[key] = good
-    assert refused > 200
+    places += [side, side["graphs"], side["modes"], side["denormals"]]
+    assert refusals_when_damaged(path, document, places) > 200

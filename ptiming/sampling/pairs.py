@@ -44,8 +44,9 @@ def _take_until_enough(run: Run, coin: random.Random, corrections: Corrections) 
         row = len(run.samples)
         calls += _take_round(run, coin, round_ns, is_first=not has_pairs)
         run.host.end_round(row, len(run.samples))
-        has_pairs = has_pairs or bool((run.samples["role"][row:] == int(Role.PAIRED)).any())
-        if not has_pairs:  # They all held compiles.
+        has_pairs = has_pairs or _holds_a_turn(run, row)
+        if not has_pairs:  # They held compiles.
+            run.samples["role"][row:] = int(Role.WARM_UP)
             continue
         if (turns := turns_before_a_change(run)) is not None:
             return keep_one_kind(run, turns)
@@ -112,6 +113,11 @@ def _take_round(run: Run, coin: random.Random, round_ns: float, is_first: bool) 
         owed = slice(taken, np.flatnonzero(roles == int(Role.PAIRED))[len(lead_ins) - 1] + 1)
         run.take(sides[owed], roles[owed], NEVER_NS)
     return np.bincount(sides) * np.array([pace.batch for pace in run.paces], np.int64)
+
+
+def _holds_a_turn(run: Run, first_row: int) -> bool:
+    timed = np.count_nonzero(run.samples["role"][first_row:] == int(Role.PAIRED))
+    return bool(timed >= len(run.sides))
 
 
 def _look_at_gpu(run: Run, gpu: GpuWatch) -> None:

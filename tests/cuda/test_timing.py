@@ -11,7 +11,7 @@ from ptiming._native import core
 from ptiming.data.samples import NEVER_NS, SAMPLE, Method, Role
 from tests.cuda.fake_torch import Conv, Module, Tensor
 from tests.cuda.program import Program
-from tests.helpers import codes, holds, prose
+from tests.helpers import codes, holds, prose, refusals_when_damaged
 
 
 def methods(result, side=None):
@@ -348,19 +348,8 @@ def test_a_damaged_record_of_the_gpu_opens_or_is_refused(gpu, tmp_path):
     gpu.set(reasons=0x4, idle_processes=1)
     path = tmp_path / "r.json"
     ptiming.compare(gpu.model(1, 1e-3), gpu.model(1, 1e-3), budget=0.1).save(path)
-    document, refused = json.loads(path.read_text()), 0
+    document = json.loads(path.read_text())
     record = document["gpu"]
     places = [document, record, record["readings"][0], record["readings"][-1]]
     places.append(document["extra_samples"])
-    for place in places:
-        for key, good in list(place.items()):
-            for bad in None, -1, 0, 1e-320, 2**63, 2**70, "x", [], [0], {}, {"a": 1}:
-                place[key] = bad
-                path.write_text(json.dumps(document))
-                try:
-                    assert str(ptiming.load(path))
-                except ValueError as error:
-                    refused += 1
-                    assert str(path) in str(error)  # noqa: PT017
-            place[key] = good
-    assert refused > 200
+    assert refusals_when_damaged(path, document, places) > 200
