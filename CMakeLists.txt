@@ -28,6 +28,8 @@ pybind11_add_module(_core
   csrc/mapped_arrays.cpp
   csrc/module.cpp
   csrc/os_${PTIMING_OS}.cpp)
+# One file parses pybind11 once, which halves the work of a build.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_features(_core PRIVATE cxx_std_17)
 target_link_libraries(_core PRIVATE Python::NumPy Threads::Threads ${CMAKE_DL_LIBS})
 if(NOT MSVC)

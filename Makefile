@@ -15,7 +15,7 @@ HEADER_FLAGS = $(shell $(BIN)/python -c "import numpy, pybind11, sysconfig; \
 	(sysconfig.get_path('include'), numpy.get_include(), pybind11.get_include())))") \
 	$(shell $(BIN)/python -m tools.nvidia) -Icsrc
 
-.PHONY: install demo test test-torches lint format bench ptx gpu-check clean
+.PHONY: install demo test fetch-torches test-torches lint format bench ptx gpu-check clean
 
 install: $(VENV)/.installed
 
@@ -25,8 +25,10 @@ demo: install
 test: $(VENV)/.test-tools
 	$(BIN)/python -m pytest
 
+fetch-torches: $(OTHER_TORCHES:%=build/torch-%/.installed)
+
 # The extension links no torch, so another one need only come first on the path.
-test-torches: $(VENV)/.test-tools $(OTHER_TORCHES:%=build/torch-%/.installed)
+test-torches: $(VENV)/.test-tools fetch-torches
 	for version in $(OTHER_TORCHES); do \
 		PYTHONPATH=build/torch-$$version $(BIN)/python -m pytest -q -p no:cacheprovider \
 			-m "not slow" $(TORCH_TESTS) || exit; \

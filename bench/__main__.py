@@ -10,6 +10,7 @@ parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)
 names = parser.parse_args().names or NAMES
 if unknown := set(names) - {*NAMES, "gpu"}:
     parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
+# `findings` comes last, since its tracers and compiles leave the process changed.
 for name in names:
     module = importlib.import_module(f"bench.{name}")
     print(f"\n## {name}\n\n{module.__doc__}\n", flush=True)

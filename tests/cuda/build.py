@@ -30,7 +30,11 @@ NVMLS = {"580": [], "525": ["nvmlDeviceGetCurrentClocksEventReasons"]}
 def build():
     """Returns the folder. Only what has changed is compiled again."""
     OUT.mkdir(parents=True, exist_ok=True)
-    sources = [*CSRC.rglob("*.cpp"), *DOUBLE.glob("*.cpp")]
+    # As one file, which parses pybind11 once.
+    portable = sorted(path for path in CSRC.rglob("*.cpp") if not path.name.startswith("os_"))
+    whole = OUT / "whole.cpp"
+    whole.write_text("".join(f'#include "{path}"\n' for path in portable))
+    sources = [whole, *CSRC.glob("os_*.cpp"), *DOUBLE.glob("*.cpp")]
     flags = _flags()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         built = dict(zip(sources, pool.map(lambda s: _compile(s, flags), sources), strict=True))
@@ -45,10 +49,10 @@ def build():
     for version, hidden in NVMLS.items():
         _link(OUT / f"nvml-{version}" / "libnvidia-ml.so.1", [*double("nvml"), machine], hidden)
 
-    core = [built[s] for s in sources if CSRC in s.parents and not s.name.startswith("os_")]
-    _link(OUT / "real-clock" / "_core.so", [*core, built[CSRC / "os_linux.cpp"]])
+    core = built[whole]
+    _link(OUT / "real-clock" / "_core.so", [core, built[CSRC / "os_linux.cpp"]])
     virtual = [*double("virtual_clock"), "-Wl,--wrap=_ZNSt6chrono3_V212steady_clock3nowEv", machine]
-    _link(OUT / "virtual-clock" / "_core.so", [*core, built[CSRC / "os_generic.cpp"], *virtual])
+    _link(OUT / "virtual-clock" / "_core.so", [core, built[CSRC / "os_generic.cpp"], *virtual])
     return OUT
 
 

@@ -221,7 +221,7 @@ def the_tools(gpu, _):
     ("scenario", "clock", "current"),
     [
         (a_comparison, "device", "ours"),
-        (a_comparison, "wall", "another"),
+        (a_comparison, "wall", "ours"),
         (the_tools, None, "ours"),
         (the_tools, None, "another"),
     ],
