@@ -3,20 +3,60 @@
 >>> print(ptiming.compare(model, torch.compile(model), args=(x,)))
 """
 
-from ptiming import cuda
-from ptiming.api.entry_points import compare, compare_many, measure
-from ptiming.data.finding import Finding
-from ptiming.results.comparison import Comparison
-from ptiming.results.loading import load
-from ptiming.results.measurement import Measurement
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ptiming import cuda
+    from ptiming.api.entry_points import compare, compare_many, measure
+    from ptiming.data.finding import Finding
+    from ptiming.isolation.children.environment import Environment
+    from ptiming.isolation.diagnose.entry_point import diagnose
+    from ptiming.isolation.replicate import replicate
+    from ptiming.results.comparison import Comparison
+    from ptiming.results.diagnosis import Diagnosis
+    from ptiming.results.loading import load
+    from ptiming.results.measurement import Measurement
 
 __all__ = [
     "Comparison",
+    "Diagnosis",
+    "Environment",
     "Finding",
     "Measurement",
     "compare",
     "compare_many",
     "cuda",
+    "diagnose",
     "load",
     "measure",
+    "replicate",
 ]
+
+# Loaded on first use: in a child process, even NumPy must not come before the user's imports.
+_HOMES = {
+    "Comparison": "results.comparison",
+    "Diagnosis": "results.diagnosis",
+    "Environment": "isolation.children.environment",
+    "Finding": "data.finding",
+    "Measurement": "results.measurement",
+    "compare": "api.entry_points",
+    "compare_many": "api.entry_points",
+    "cuda": "cuda",
+    "diagnose": "isolation.diagnose.entry_point",
+    "load": "results.loading",
+    "measure": "api.entry_points",
+    "replicate": "isolation.replicate",
+}
+
+if not TYPE_CHECKING:  # Or a type checker would accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ptiming' has no attribute {name!r}")
+        module = importlib.import_module(f"ptiming.{_HOMES[name]}")
+        globals()[name] = value = module if name == _HOMES[name] else getattr(module, name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -21,6 +21,7 @@ from tools.nvidia import ROOT
 SITE = ROOT / "build" / "gpu-check"
 LONGEST_OUTPUT = 40_000
 NEEDED = {
+    "cloudpickle": "cloudpickle",
     "hypothesis": "hypothesis",
     "numpy": "numpy",
     "pybind11": "pybind11",

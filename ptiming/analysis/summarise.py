@@ -10,8 +10,9 @@ from ptiming.analysis.gpu import describe_gpu
 from ptiming.analysis.timing import describe_timing, timed_rows
 from ptiming.analysis.totals import total_disagrees
 from ptiming.analysis.verdicts import contradicts, judge
+from ptiming.data.settings import Settings
 from ptiming.data.summary import ComparisonSummary, Conditions, MeasurementSummary, Timing
-from ptiming.data.trace import Side, Trace
+from ptiming.data.trace import Trace
 
 
 @off_heap
@@ -39,9 +40,6 @@ def summarise_comparison(trace: Trace, side: int) -> ComparisonSummary:
     disagrees = total_disagrees(baseline, candidate, estimate, margin)
     verdict = judge(estimate.interval, margin)
     withheld = disagrees != "no" and contradicts(total_speedup, verdict, margin)
-    break_even = None  # Compiling costs wall time, which a saving of device time may not win back.
-    if trace.settings.clock == "wall":
-        break_even = _break_even(trace.sides[0], baseline, trace.sides[side], candidate)
     summary = ComparisonSummary(
         conditions=_conditions(trace),
         baseline=baseline,
@@ -51,7 +49,7 @@ def summarise_comparison(trace: Trace, side: int) -> ComparisonSummary:
         total_disagrees=disagrees,
         verdict="undecided" if withheld else verdict,
         withheld=withheld,
-        break_even_calls=break_even,
+        break_even_calls=break_even(baseline, candidate, trace.settings),
         outputs=trace.sides[side].outputs,
     )
     return replace(summary, findings=comparison_findings(summary))
@@ -71,15 +69,13 @@ def _conditions(trace: Trace) -> Conditions:
     )
 
 
-def _break_even(
-    baseline_side: Side, baseline: Timing, candidate_side: Side, candidate: Timing
-) -> int | None:
+def break_even(baseline: Timing, candidate: Timing, settings: Settings) -> int | None:
     saving = baseline.mean - candidate.mean
-    if not candidate.compiled or saving <= 0:
+    # Compiling costs wall time, which a saving of device time may not win back.
+    if not candidate.compiled or saving <= 0 or settings.clock == "device":
         return None
-    extra = _compile_cost(candidate_side, candidate) - _compile_cost(baseline_side, baseline)
-    return max(0, math.ceil(extra / saving))
+    return max(0, math.ceil((_compile_cost(candidate) - _compile_cost(baseline)) / saving))
 
 
-def _compile_cost(side: Side, timing: Timing) -> float:
-    return max(0.0, side.compiling_ns * 1e-9 - side.compiling_calls * timing.mean)
+def _compile_cost(timing: Timing) -> float:
+    return max(0.0, timing.side.compiling_ns * 1e-9 - timing.side.compiling_calls * timing.mean)

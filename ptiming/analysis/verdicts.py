@@ -2,7 +2,8 @@
 
 import math
 
-from ptiming.data.summary import ComparisonSummary, Interval, Verdict
+from ptiming.data.replicas import MOST_PROCESSES
+from ptiming.data.summary import ComparisonSummary, Estimate, Interval, Processes, Verdict
 
 _PAIRS_FOR_A_FIRST_INTERVAL = 20  # With the settling that comes before them.
 
@@ -35,12 +36,23 @@ def budget_needed(summary: ComparisonSummary, thresholds: tuple[float, ...]) -> 
         pair = sum(t.median * (t.batch + t.switching.lead_in_calls) for t in summary.sides.values())
         return _round_up(max(2 * used, _PAIRS_FOR_A_FIRST_INTERVAL * pair))
 
+    return _round_up(2 * used * _more_samples(estimate, thresholds))
+
+
+def processes_needed(
+    summary: ComparisonSummary, processes: Processes, thresholds: tuple[float, ...]
+) -> int:
+    more = _more_samples(summary.estimate, thresholds) if summary.estimate.is_bounded else 4
+    return min(round(_round_up(len(processes.speedups) * max(more, 2))), MOST_PROCESSES)
+
+
+def _more_samples(estimate: Estimate, thresholds: tuple[float, ...]) -> float:
     low, high = estimate.interval
     reach = max(math.log(high / estimate.value), math.log(estimate.value / low))
     room = min(abs(math.log(estimate.value / threshold)) for threshold in thresholds)
     # The truth may be nearer than the estimate; one on a threshold would ask for all time.
     room = max(room - reach / 5, reach / 10, 1e-12)
-    return _round_up(2 * used * max(reach / room, 1) ** 2)  # Width falls with the root of time.
+    return max(reach / room, 1) ** 2  # Width falls with their root.
 
 
 def _round_up(seconds: float) -> float:

@@ -24,11 +24,9 @@ def trace_of(
     settings: Settings,
     device: object,
     check: object,
-    progress: object,
+    progress: bool | None,
 ) -> Trace:
-    if not (progress is None or isinstance(progress, bool)):
-        raise TypeError(f"progress must be True, False or None for automatic, not {progress!r}")
-    judge = _judge(check, workload)
+    judge = judge_for(check, workload)
     host = timers.open_host_timer(workload, device, settings.clock)
     with progress_bar(progress) as observer:
         return record(workload, host, settings, judge, observer)
@@ -39,7 +37,7 @@ def seed_or_fresh(seed: int | None) -> int:
     return int.from_bytes(os.urandom(4), "little") if seed is None else seed
 
 
-def _judge(check: Any, workload: Workload) -> Judge[Any] | None:
+def judge_for(check: Any, workload: Workload) -> Judge[Any] | None:
     if isinstance(check, bool | np.bool_):
         return ToleranceJudge(lambda: uses_tf32(reachable(*workload.given))) if check else None
     if not callable(check):

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Sequence
 
 from ptiming.cli import compare, doctor
-from ptiming.cli.errors import UsageError
+from ptiming.data.errors import UsageError
 from ptiming.data.units import printable
 
 _INTERRUPTED = 130

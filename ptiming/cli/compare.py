@@ -1,15 +1,14 @@
 """ptiming compare FILE.py:NAME"""
 
 import argparse
-import os
 from pathlib import Path
 from typing import get_args
 
 from ptiming.api.entry_points import compare
-from ptiming.cli.errors import UsageError
-from ptiming.cli.output import show
-from ptiming.cli.targets import call_target
+from ptiming.cli.output import show_and_save, writable
+from ptiming.data.errors import UsageError
 from ptiming.data.settings import ClockName, Settings
+from ptiming.isolation.targets import find_target, unpack
 from ptiming.timers.workload import raised_by_user
 
 HELP = "Compare the two callables that a function returns."
@@ -47,9 +46,9 @@ def run(options: argparse.Namespace) -> None:
         Settings(**numbers)
     except ValueError as error:
         raise UsageError(error) from None
-    out = None if options.json is None else _writable(options.json)
+    out = None if options.json is None else writable(options.json)
 
-    baseline, candidate, args = call_target(options.target)
+    (baseline, candidate), args = unpack(find_target(options.target)(), options.target, [2])
     try:
         result = compare(baseline, candidate, args=args, clock=options.clock, **numbers)
     except (TypeError, ValueError) as error:
@@ -57,19 +56,4 @@ def run(options: argparse.Namespace) -> None:
             raise
         raise UsageError(f"{options.target}: {error}") from None
 
-    try:
-        show(result)
-    finally:
-        if out is not None:
-            result.save(out)
-
-
-def _writable(path: Path) -> Path:
-    path = path.expanduser().absolute()  # The target may change directory.
-    if path.is_dir():
-        raise UsageError(f"--json needs a file name, and {path} is a directory")
-    if not path.parent.is_dir():
-        raise UsageError(f"--json: there is no directory {path.parent}")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise UsageError(f"--json: {path} is not writable")
-    return path
+    show_and_save(result, out)

@@ -1,11 +1,18 @@
-"""Reports on stdout: in colour on a terminal, and plain anywhere else."""
+"""Where a command's result goes: to stdout, in colour on a terminal, and to --json's file."""
 
 import io
+import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from ptiming.data.errors import UsageError
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+
+    from ptiming.results.comparison import Comparison
+    from ptiming.results.diagnosis import Diagnosis
 
 
 def show(report: "RenderableType") -> None:
@@ -19,3 +26,24 @@ def show(report: "RenderableType") -> None:
         Console().print(report, crop=False)
     else:
         print(plain(report), flush=True)
+
+
+def show_and_save(result: "Comparison | Diagnosis", out: Path | None) -> None:
+    try:
+        show(result)
+    finally:
+        if out is not None:
+            result.save(out)
+
+
+def writable(path: Path) -> Path:
+    path = path.expanduser().absolute()  # The target may change directory.
+    if path.suffix.lower() == ".py":
+        raise UsageError(f"--json takes the file to write, as in --json out.json, not {path.name}")
+    if path.is_dir():
+        raise UsageError(f"--json needs a file name, and {path} is a directory")
+    if not path.parent.is_dir():
+        raise UsageError(f"--json: there is no directory {path.parent}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise UsageError(f"--json: {path} is not writable")
+    return path

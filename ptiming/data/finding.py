@@ -17,6 +17,8 @@ class Finding:
         remedy: What to do about it.
         confirmed: Whether an intervention moved the time. Otherwise the cause is only suspected.
         effect: The time with the cause over the time without it, or None.
+        interval: Bounds on the effect, where `diagnose` or an audit has measured it.
+        place: In an audit, the "file.py:line" of the statement that does the harm.
     """
 
     code: str
@@ -25,3 +27,5 @@ class Finding:
     remedy: str
     confirmed: bool
     effect: float | None
+    interval: tuple[float, float] | None = None
+    place: str | None = None

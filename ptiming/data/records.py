@@ -4,7 +4,7 @@ import dataclasses
 import math
 import reprlib
 import types
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 _T = TypeVar("_T")
 
@@ -25,9 +25,9 @@ def read_value(hint: Any, value: Any, where: str) -> Any:
     origin, options = get_origin(hint), get_args(hint)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return read_record(hint, value, where)
-    if origin is types.UnionType:  # Only ever `X | None`.
+    if origin in (types.UnionType, Union):  # Only ever `X | None`.
         return None if value is None else read_value(options[0], value, where)
-    if origin is tuple and isinstance(value, list):
+    if origin is tuple and isinstance(value, list) and (... in options or len(value) == 2):
         return tuple(read_value(options[0], item, f"{where}[{i}]") for i, item in enumerate(value))
     if origin is dict and isinstance(value, dict):
         return {key: read_value(options[1], item, f"{where}.{key}") for key, item in value.items()}

@@ -1,37 +1,26 @@
-"""The saved format: a Trace as versioned JSON. docs/saved-format.md describes it."""
+"""The saved format: a result as versioned JSON. docs/saved-format.md describes it."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
-from ptiming._native import off_heap
 from ptiming.data.atomic import write_atomically
-from ptiming.data.gpu import GpuRecord
-from ptiming.data.inspection import Change, HostRecord, Inputs
+from ptiming.data.diagnosis import Inquiry
+from ptiming.data.failure import Failure
 from ptiming.data.records import read_record, read_value
-from ptiming.data.samples import (
-    COUNTER_COLUMNS,
-    ESSENTIAL_COLUMNS,
-    MAX_SAMPLES,
-    NEVER_NS,
-    SAMPLE,
-    Method,
-    Role,
-    Samples,
-)
-from ptiming.data.settings import Settings
-from ptiming.data.trace import Machine, Side, Trace, Unavailable
+from ptiming.data.replicas import Replicas
+from ptiming.data.saved_trace import members, read_trace, trace_pieces
+from ptiming.data.trace import Trace
 
 VERSION = 1
 LARGEST_FILE = 2**30
 
+Recording: TypeAlias = Trace | Replicas
+
 _OPENING = '{"format": "ptiming"'
-_VALUES_PER_PIECE = 2048  # Keeps each string far below malloc's mmap threshold.
 
 
 @dataclass(frozen=True)
@@ -44,26 +33,20 @@ class View:
     within: int | None = None
 
 
-def write(path: Path, trace: Trace, view: View, summary: Mapping[str, object]) -> None:
-    header = {
-        "version": VERSION,
-        "summary": summary,  # For other readers. load works it out afresh.
-        "view": asdict(view),
-        "settings": asdict(trace.settings),
-        "machine": asdict(trace.machine),
-        "sides": [asdict(side) for side in trace.sides],
-        "budget_ns": trace.budget_ns,
-        "spent_ns": trace.spent_ns,
-        "unavailable": trace.unavailable,
-        "inputs": asdict(trace.inputs),
-        "changes": [asdict(change) for change in trace.changes],
-        "host": trace.host and asdict(trace.host),
-        "gpu": trace.gpu and asdict(trace.gpu),
-    }
-    write_atomically(path, _pieces(header, trace))
+def write(path: Path, recording: Recording, view: View, summary: Mapping[str, object]) -> None:
+    """`summary` is for other readers. load works it out afresh."""
+    header = {"summary": summary, "view": asdict(view)}
+    body = trace_pieces(recording) if isinstance(recording, Trace) else _replica_pieces(recording)
+    write_atomically(path, _pieces(header, body))
 
 
-def read(path: Path) -> tuple[Trace, View]:
+def write_inquiry(path: Path, inquiry: Inquiry) -> None:
+    write_atomically(
+        path, _pieces({"view": {"kind": "diagnosis"}}, iter([members(asdict(inquiry))]))
+    )
+
+
+def read(path: Path) -> tuple[Recording, View] | Inquiry:
     document = _parse(path)
     version = document.get("version")
     if type(version) is int and version > VERSION:
@@ -74,38 +57,28 @@ def read(path: Path) -> tuple[Trace, View]:
     try:
         if type(version) is not int or version < 1:
             raise ValueError("it has no valid format version")
-        trace = _read_trace(document)
-        view = read_record(View, document.get("view"), "view")
-        _check_view(view, len(trace.sides))
+        return _read_result(document)
     except ValueError as error:
         raise ValueError(f"{path} is a damaged ptiming result: {error}") from None
-    return trace, view
 
 
-def _pieces(header: Mapping[str, object], trace: Trace) -> Iterator[str]:
-    yield _OPENING
-    for key, value in header.items():
-        yield f',\n "{key}": {json.dumps(value, allow_nan=False)}'
-    if trace.gpu is not None:
-        yield from _table_pieces("extra_samples", trace.extra_samples, trace.machine)
-    yield from _table_pieces("samples", trace.samples, trace.machine)
+def _pieces(header: Mapping[str, object], body: Iterator[str]) -> Iterator[str]:
+    yield f"{_OPENING},\n {members({'version': VERSION, **header})},\n "
+    yield from body
     yield "}\n"
 
 
-def _table_pieces(key: str, samples: Samples, machine: Machine) -> Iterator[str]:
-    yield f',\n "{key}": {{'
-    for index, name in enumerate(_columns(machine)):
-        yield f'{"," if index else ""}\n  "{name}": ['
-        column = samples[name]
-        for start in range(0, len(column), _VALUES_PER_PIECE):
-            values = column[start : start + _VALUES_PER_PIECE].tolist()
-            yield ("," if start else "") + ",".join(map(str, values))
-        yield "]"
-    yield "}"
-
-
-def _columns(machine: Machine) -> list[str]:
-    return [*ESSENTIAL_COLUMNS, *(name for name in COUNTER_COLUMNS if name in machine.counters)]
+def _replica_pieces(replicas: Replicas) -> Iterator[str]:
+    failures = [asdict(failure) for failure in replicas.failures]
+    yield members(
+        {"seed": replicas.seed, "environments": replicas.environments, "failures": failures}
+    )
+    yield ',\n "processes": ['
+    for index, trace in enumerate(replicas.traces):
+        yield ",\n{" if index else "{"
+        yield from trace_pieces(trace)
+        yield "}"
+    yield "]"
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -142,89 +115,43 @@ def _ran_out(error: Exception) -> bool:
     return isinstance(error, UnicodeDecodeError) and error.end >= len(error.object)
 
 
-def _read_trace(document: Mapping[str, Any]) -> Trace:
-    machine = read_record(Machine, document.get("machine"), "machine")
-    sides = read_value(tuple[Side, ...], document.get("sides"), "sides")
-    trace = Trace(
-        settings=read_record(Settings, document.get("settings"), "settings"),
-        machine=machine,
-        sides=sides,
-        samples=_read_samples(document, "samples", machine),
-        budget_ns=read_value(int, document.get("budget_ns"), "budget_ns"),
-        spent_ns=read_value(int, document.get("spent_ns"), "spent_ns"),
-        unavailable=read_value(Unavailable, document.get("unavailable"), "unavailable"),
-        inputs=read_record(Inputs, document.get("inputs"), "inputs"),
-        changes=read_value(tuple[Change, ...], document.get("changes"), "changes"),
-        host=read_value(HostRecord | None, document.get("host"), "host"),
-        gpu=read_value(GpuRecord | None, document.get("gpu"), "gpu"),
+def _read_result(document: Mapping[str, Any]) -> tuple[Recording, View] | Inquiry:
+    if document.get("view") == {"kind": "diagnosis"}:
+        return _read_inquiry(document)
+    view = read_record(View, document.get("view"), "view")
+    if "processes" not in document:
+        trace = read_trace(document)
+        _check_view(view, len(trace.sides))
+        return trace, view
+    _check_view(view, 2)
+    if view.kind == "comparisons":
+        raise ValueError("its view does not fit several processes")
+    return _read_replicas(document), view
+
+
+def _read_replicas(document: Mapping[str, Any]) -> Replicas:
+    parts = document["processes"]
+    if not (isinstance(parts, list) and parts and all(isinstance(one, dict) for one in parts)):
+        raise ValueError("processes must be a list of objects")
+    traces = tuple(map(read_trace, parts))
+    if any(len(trace.sides) != 2 for trace in traces):
+        raise ValueError("each process must have two sides")
+    return Replicas(
+        traces,
+        failures=read_value(tuple[Failure, ...], document.get("failures"), "failures"),
+        environments=read_value(tuple[str, ...], document.get("environments"), "environments"),
+        seed=read_value(int, document.get("seed"), "seed"),
     )
-    if trace.gpu is not None:
-        _check_gpu(trace.gpu, len(sides))
-        trace = replace(trace, extra_samples=_read_samples(document, "extra_samples", machine))
-    _check_trace(trace)
-    _check_inspections(trace)
-    return trace
 
 
-@off_heap
-def _read_samples(document: Mapping[str, Any], key: str, machine: Machine) -> Samples:
-    columns = document.get(key)
-    if not isinstance(columns, dict) or not isinstance(columns.get("calls"), list):
-        raise ValueError(f"it has no {key}")
-    samples = np.zeros(len(columns["calls"]), SAMPLE)
-    for name in _columns(machine):
-        values, limits = columns.get(name), np.iinfo(SAMPLE[name])
-        if not isinstance(values, list) or len(values) != len(samples):
-            raise ValueError(f"{key}.{name} is missing, or not as long as {key}.calls")
-        if values and (
-            set(map(type, values)) != {int} or min(values) < limits.min or max(values) > limits.max
-        ):
-            raise ValueError(f"{key}.{name} must hold integers that fit {limits.dtype}")
-        samples[name] = values
-    return samples
-
-
-@off_heap
-def _check_trace(trace: Trace) -> None:
-    """All that the analysis takes for granted."""
-    samples, sides = trace.samples, trace.sides
-    counts = [trace.budget_ns, trace.spent_ns]
-    for side in sides:
-        counts += [side.first_call_ns, side.compiling_calls, side.compiling_ns]
-    lead_ins_fit = all(0 <= side.lead_in <= MAX_SAMPLES for side in sides)
-    if not (lead_ins_fit and all(0 <= count < NEVER_NS for count in counts)):
-        raise ValueError("a time or a count is out of range")
-    if trace.machine.resolution_ns < 1e-3 or trace.machine.floor_ns < 0:
-        raise ValueError("the clock's resolution or floor is out of range")
-    for table in samples, trace.extra_samples:
-        if (table["side"] >= len(sides)).any() or (table["role"] > max(Role)).any():
-            raise ValueError("a sample has an unknown side or role")
-        if (table["calls"] == 0).any() or (table["method"] > max(Method)).any():
-            raise ValueError("a sample has no calls, or an unknown method")
-    timed = np.bincount(samples["side"][samples["role"] == int(Role.PAIRED)], minlength=len(sides))
-    if not sides or timed.min() == 0 or timed.max() - timed.min() > 1:
-        raise ValueError("the sides' timed samples do not pair up")
-
-
-def _check_inspections(trace: Trace) -> None:
-    records = [trace.host, *(one for side in trace.sides for one in (side.graphs, side.denormals))]
-    numbers = [
-        value for one in records if one for value in astuple(one) if type(value) in (int, float)
-    ]
-    edges = [row for span in (trace.host.throttled_rounds if trace.host else ()) for row in span]
-    if min(numbers, default=0) < 0 or not all(0 <= row <= 2 * MAX_SAMPLES for row in edges):
-        raise ValueError("a reading of the host or of a side's graphs is out of range")
-
-
-def _check_gpu(gpu: GpuRecord, sides: int) -> None:
-    rows = [reading.row for reading in gpu.readings]
-    if rows != sorted(rows) or len(gpu.allocator_trips) != sides:
-        raise ValueError("the GPU's readings are out of order, or do not match the sides")
-    values = [value for reading in gpu.readings for value in astuple(reading)]
-    values += [gpu.max_sm_mhz, gpu.event_floor_ns, gpu.escape_floor_ns, *gpu.allocator_trips]
-    clocks_run = all((reading.sm_mhz or 1) >= 1 for reading in gpu.readings)
-    if not (clocks_run and all(0 <= (value or 0) < 2**64 for value in values)):
-        raise ValueError("a reading of the GPU is out of range")
+def _read_inquiry(document: Mapping[str, Any]) -> Inquiry:
+    inquiry = read_record(Inquiry, document, "the diagnosis")
+    measured = [(one.effect, one.interval) for one in inquiry.findings]
+    measured += [(one.effect, one.interval) for one in inquiry.trials]
+    ratios = [ratio for effect, bounds in measured for ratio in (effect, *(bounds or ()))]
+    if any(ratio is not None and ratio < 1e-30 for ratio in ratios):
+        raise ValueError("an effect is out of range")
+    return inquiry
 
 
 def _check_view(view: View, sides: int) -> None:

@@ -44,6 +44,14 @@ def fraction(name: str, value: object, below: float = math.inf) -> float:
     return number
 
 
+def checked_timeout(value: object) -> float | None:
+    if value is None:
+        return None
+    if not 0 < (seconds := _number("timeout", value, example="600")) <= LONGEST_BUDGET:
+        raise ValueError(f"timeout must be above 0 and at most a week, in seconds, not {value!r}")
+    return seconds
+
+
 def _as_fraction(name: str, given: float, usual: float) -> str:
     meant = given if 1 < given < 100 else usual
     return f"for {meant:g}%, pass {name}={meant / 100:g}"

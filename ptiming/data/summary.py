@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from ptiming.data.failure import Failure
 from ptiming.data.finding import Finding, SideLabel
 from ptiming.data.inspection import Change, HostRecord, Inputs
 from ptiming.data.samples import Floats
@@ -134,6 +135,16 @@ class GpuConditions:
 
 
 @dataclass(frozen=True)
+class Processes:
+    speedups: tuple[float, ...]
+    # Variances of the log speedup: of one process's estimate, and of what the processes truly give.
+    within: float
+    between: float
+    environments: tuple[str, ...]
+    failures: tuple[Failure, ...]
+
+
+@dataclass(frozen=True)
 class Conditions:
     settings: Settings
     machine: Machine
@@ -144,6 +155,7 @@ class Conditions:
     inputs: Inputs
     changes: tuple[Change, ...]
     host: HostRecord | None
+    processes: Processes | None = None  # None if all happened in one.
 
 
 @dataclass(frozen=True)

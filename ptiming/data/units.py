@@ -31,6 +31,14 @@ def factor_range(low: float, high: float, decimals: int) -> str:
     return f"{factor(low, decimals, math.floor)} to {factor(high, decimals, math.ceil)}"
 
 
+def effect_range(interval: tuple[float, float] | None) -> str:
+    return "" if interval is None else factor_range(*interval, 2)
+
+
+def effect_with_range(effect: float, interval: tuple[float, float] | None) -> str:
+    return factor(effect) + (f" ({effect_range(interval)})" if interval else "")
+
+
 def megahertz(mhz: float) -> str:
     return f"{mhz:,.0f} MHz"
 

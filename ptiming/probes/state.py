@@ -24,7 +24,7 @@ class StateWatch:
 
     def excuse(self) -> None:
         """Takes things as they are now."""
-        self._settings, self._environment = _settings(), dict(os.environ)
+        self._settings, self._environment = process_settings(), dict(os.environ)
         self._loaded = len(sys.modules), compile_count()
 
     def blame(self, side: int | None) -> None:
@@ -46,7 +46,7 @@ class StateWatch:
             self._changes.setdefault((change.side, change.setting), change)
 
 
-def _settings() -> dict[str, str]:
+def process_settings() -> dict[str, str]:
     return {
         "flush-to-zero": "on" if _SMALLEST_NORMAL / 2 == 0 else "off",
         "garbage collection": f"on, at {gc.get_threshold()}" if gc.isenabled() else "off",

@@ -44,6 +44,15 @@ def load() -> Load | None:
     return Load(busy / total * len(cpus), ticks[_STEAL] / total)
 
 
+def cpus_by_idleness() -> list[int]:
+    """The usable ones, idlest first, over the next half second."""
+    before = _cpu_ticks()
+    time.sleep(_LOAD_SECONDS)
+    after = _cpu_ticks()
+    cpus = before.keys() & after.keys() & usable_cpus()
+    return sorted(cpus, key=lambda cpu: before[cpu][_IDLE] - after[cpu][_IDLE])
+
+
 def busy_ns() -> int | None:
     """A running total of the time of our CPUs that anyone has used, the hypervisor included."""
     usable = usable_cpus()
@@ -71,7 +80,7 @@ def thread_times() -> dict[int, tuple[int, int]]:
 
 
 def openmp_libraries() -> tuple[str, ...]:
-    found = (path for path in _libraries() if re.search(r"/lib(gomp|iomp5|omp)[-.][^/]*$", path))
+    found = (path for path in libraries() if re.search(r"/lib(gomp|iomp5|omp)[-.][^/]*$", path))
     return tuple(sorted(path.rpartition("site-packages/")[2] for path in found))
 
 
@@ -81,10 +90,10 @@ def governors() -> tuple[str, ...]:
 
 
 def allocator() -> str | None:
-    libraries = " ".join(_libraries())
-    if replacement := re.search(r"/lib(jemalloc|tcmalloc|mimalloc)[^/\s]*\.so", libraries):
+    paths = " ".join(libraries())
+    if replacement := re.search(r"/lib(jemalloc|tcmalloc|mimalloc)[^/\s]*\.so", paths):
         return replacement[1]
-    return "glibc" if re.search(r"/libc(\.so\.6|-2\.\d+\.so)", libraries) else None
+    return "glibc" if re.search(r"/libc(\.so\.6|-2\.\d+\.so)", paths) else None
 
 
 def allocator_is_tuned() -> bool:
@@ -93,7 +102,7 @@ def allocator_is_tuned() -> bool:
     return "MALLOC_MMAP_THRESHOLD_" in os.environ or "glibc.malloc.mmap_threshold" in settings
 
 
-def _libraries() -> set[str]:
+def libraries() -> set[str]:
     """Line by line: freeing the whole text would raise malloc's thresholds."""
     try:
         with (ROOT / "proc/self/maps").open(errors="replace") as lines:

@@ -9,7 +9,7 @@ _KNOWN = {"_lsprof": "cProfile", "bdb": "pdb"}
 
 
 def active_tracers() -> tuple[str, ...]:
-    found = [_name(hook) for hook in (sys.gettrace(), sys.getprofile()) if hook is not None]
+    found = [hook_name(hook) for hook in (sys.gettrace(), sys.getprofile()) if hook is not None]
     if monitoring := getattr(sys, "monitoring", None):
         found += filter(None, map(monitoring.get_tool, range(_MONITORING_TOOLS)))
     if getattr(sys.modules.get("_tracemalloc"), "is_tracing", bool)():
@@ -19,7 +19,7 @@ def active_tracers() -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def _name(hook: object) -> str:
+def hook_name(hook: object) -> str:
     package = str(getattr(hook, "__module__", None) or type(hook).__module__).partition(".")[0]
     function = getattr(hook, "__qualname__", None)
     return _KNOWN.get(package) or (f"{package}.{function}" if function else package)

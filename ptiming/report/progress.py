@@ -15,6 +15,8 @@ _BAR_WIDTH = 24
 @contextlib.contextmanager
 def progress_bar(wanted: bool | None) -> Iterator[Callable[[str, float], None]]:
     """Yields a function of the stage and the share of the budget that is spent."""
+    if not (wanted is None or isinstance(wanted, bool)):
+        raise TypeError(f"progress must be True, False or None for automatic, not {wanted!r}")
     if not (_is_watched() if wanted is None else wanted):
         yield lambda stage, share: None
         return

@@ -1,19 +1,18 @@
-"""Reports for a terminal. Everything goes in as Text, so that no name is ever read as markup."""
+"""Reports for a terminal."""
 
 import io
-import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.console import Console, Group, RenderableType
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from ptiming.data.checkup import Check
 from ptiming.data.finding import Finding
 from ptiming.data.summary import ComparisonSummary, Conditions, MeasurementSummary, Summary, Timing
-from ptiming.data.units import duration, factor, percent, printable
-from ptiming.report import gpu, wording
+from ptiming.data.units import duration, factor, percent
+from ptiming.report import gpu, layout, wording
+from ptiming.report.layout import indented, line
 
 _WIDTH = 100
 _VERDICT_STYLES = {"faster": "green", "slower": "red", "equivalent": "", "undecided": "yellow"}
@@ -21,7 +20,7 @@ _STATUS_STYLES = {"ok": "green", "note": "dim", "warn": "yellow"}
 
 
 def comparison_report(summary: ComparisonSummary) -> RenderableType:
-    headline = _line(
+    headline = line(
         _warning(summary),
         (wording.answer(summary), f"bold {_VERDICT_STYLES[summary.verdict]}"),
         (f"  {wording.answer_interval(summary)}", ""),
@@ -30,25 +29,31 @@ def comparison_report(summary: ComparisonSummary) -> RenderableType:
     timings = [summary.baseline, summary.candidate]
     body: list[RenderableType] = [
         _times(summary.conditions, timings),
-        _facts(wording.comparison_facts(summary)),
+        layout.facts(wording.comparison_facts(summary)),
         *_notes(summary.conditions, timings),
     ]
     if note := wording.dtype_note(summary):
-        body.append(_line((note, "")))
+        body.append(line((note, "")))
     if advice := wording.advice(summary):
-        body.append(_line((advice, "yellow")))
+        body.append(line((advice, "yellow")))
     explanations = [("slower by", wording.why_slower(summary)), *_variation(summary)]
-    return Group(headline, _indented(*body, *_findings(summary.findings, explanations)))
+    processes = summary.conditions.processes
+    if processes is not None:
+        body += [line((note, "")) for note in wording.environment_notes(summary, processes)]
+        explanations = [explanations[0], ("processes", wording.scatter(processes))]
+    body += layout.findings(summary.findings, explanations)
+    body += layout.failures(processes.failures if processes else ())
+    return Group(headline, indented(*body))
 
 
 def measurement_report(summary: MeasurementSummary) -> RenderableType:
     sentence, interval = wording.measurement_answer(summary)
     conditions, timings = summary.conditions, [summary.timing]
-    facts = _facts(wording.run_facts(conditions, summary.timing, "sample"))
+    facts = layout.facts(wording.run_facts(conditions, summary.timing, "sample"))
     body: list[RenderableType] = [_times(conditions, timings), facts, *_notes(conditions, timings)]
     return Group(
-        _line(_warning(summary), (sentence, "bold"), (f"  {interval}", "")),
-        _indented(*body, *_findings(summary.findings, _variation(summary))),
+        line(_warning(summary), (sentence, "bold"), (f"  {interval}", "")),
+        indented(*body, *layout.findings(summary.findings, _variation(summary))),
     )
 
 
@@ -66,11 +71,11 @@ def comparisons_report(summaries: Mapping[str, ComparisonSummary]) -> Renderable
     _add_row(table, *cells(baseline))
     notes = _notes(conditions, [baseline, *(summary.candidate for summary in summaries.values())])
     for name, summary in summaries.items():
-        verdict = _line(_warning(summary), (summary.verdict, _VERDICT_STYLES[summary.verdict]))
+        verdict = line(_warning(summary), (summary.verdict, _VERDICT_STYLES[summary.verdict]))
         figures = wording.speedup_figures(summary.estimate)
         _add_row(table, *cells(summary.candidate), *figures, verdict)
         if note := _candidate_note(summary):
-            notes.append(_line((f"{name}: {note}", "")))
+            notes.append(line((f"{name}: {note}", "")))
 
     facts = wording.run_facts(conditions, baseline, "pair")
     checks = {wording.outputs(summary) for summary in summaries.values()}
@@ -81,7 +86,7 @@ def comparisons_report(summaries: Mapping[str, ComparisonSummary]) -> Renderable
     for name, summary in summaries.items():
         for finding in summary.findings:
             findings.setdefault((finding.code, finding.side != "candidate" or name), finding)
-    return _indented(table, _facts(facts), *notes, *_findings(tuple(findings.values())))
+    return indented(table, layout.facts(facts), *notes, *layout.findings(tuple(findings.values())))
 
 
 def checkup_report(checks: Sequence[Check]) -> RenderableType:
@@ -98,11 +103,11 @@ def checkup_report(checks: Sequence[Check]) -> RenderableType:
     for check in checks:
         lines = [(check.evidence, ""), (check.remedy, "dim")]
         grid.add_row(
-            _line((check.status, _STATUS_STYLES[check.status])),
-            _line((check.topic, "")),
-            Group(*(_line(line) for line in lines if line[0])),
+            line((check.status, _STATUS_STYLES[check.status])),
+            line((check.topic, "")),
+            Group(*(line(part) for part in lines if part[0])),
         )
-    return Group(_line((headline, "bold yellow" if troubled else "bold green")), _indented(grid))
+    return Group(line((headline, "bold yellow" if troubled else "bold green")), indented(grid))
 
 
 def plain(report: RenderableType) -> str:
@@ -149,32 +154,12 @@ def _times(conditions: Conditions, timings: Sequence[Timing]) -> Table:
 
 def _notes(conditions: Conditions, timings: Sequence[Timing]) -> list[Text]:
     notes = *gpu.notes(conditions, timings), *wording.unavailable_notes(conditions)
-    return [_line((note, "")) for note in notes]
+    return [line((note, "")) for note in notes]
 
 
 def _variation(summary: Summary) -> list[tuple[str, str]]:
     margin = max(summary.conditions.settings.margin, 0.01)
     return [("variation", wording.variation(timing, margin)) for timing in summary.sides.values()]
-
-
-def _findings(
-    findings: Sequence[Finding], explanations: Sequence[tuple[str, str]] = ()
-) -> Iterable[RenderableType]:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="yellow", no_wrap=True)
-    grid.add_column(overflow="fold")
-    codes = [finding.code for finding in findings]
-    findings = sorted(findings, key=lambda finding: codes.index(finding.code))  # To share remedies.
-    for finding, following in itertools.zip_longest(findings, findings[1:]):
-        lines = [_line((f"{finding.code}: ", "bold"), (finding.message, ""))]
-        if following is None or following.remedy != finding.remedy:
-            lines.append(_line((finding.remedy, "dim")))
-        grid.add_row(wording.standing(finding), Group(*lines))
-    for label, text in explanations:
-        if text:
-            grid.add_row(_line((label, "dim")), _line((text, "")))
-    if grid.row_count:
-        yield Padding(grid, (1, 0, 0, 0), expand=False)
 
 
 def _table(*headers: str) -> Table:
@@ -186,16 +171,4 @@ def _table(*headers: str) -> Table:
 
 
 def _add_row(table: Table, *cells: str | Text) -> None:
-    table.add_row(*(_line((cell, "")) if isinstance(cell, str) else cell for cell in cells))
-
-
-def _facts(facts: Sequence[str]) -> Text:
-    return _line((" · ".join(facts), ""))
-
-
-def _line(*parts: tuple[str, str]) -> Text:
-    return Text.assemble(*((printable(text), style) for text, style in parts))
-
-
-def _indented(*parts: RenderableType) -> RenderableType:
-    return Padding(Group(*parts), (0, 0, 0, 2), expand=False)
+    table.add_row(*(line((cell, "")) if isinstance(cell, str) else cell for cell in cells))

@@ -5,13 +5,14 @@ import math
 from ptiming.analysis.causes import invalidates, is_observed
 from ptiming.analysis.causes.modes_differ import dtype_differences
 from ptiming.analysis.slowdown import split_of
-from ptiming.analysis.verdicts import budget_needed
+from ptiming.analysis.verdicts import budget_needed, processes_needed
 from ptiming.data.finding import Finding
 from ptiming.data.summary import (
     ComparisonSummary,
     Conditions,
     Estimate,
     MeasurementSummary,
+    Processes,
     Summary,
     Timing,
 )
@@ -38,6 +39,8 @@ def answer(summary: ComparisonSummary) -> str:
     name, estimate = summary.candidate.name, summary.estimate
     if not estimate.is_bounded:
         few = counted(len(summary.candidate.times), "pair")
+        if (processes := summary.conditions.processes) is not None:
+            few = counted(len(processes.speedups), "process")
         why = (
             "the calls are too short for the clock"
             if estimate.clock_limited
@@ -93,13 +96,16 @@ def advice(summary: ComparisonSummary) -> str:
 
 
 def budget_advice(summary: ComparisonSummary, thresholds: tuple[float, ...]) -> str:
-    seconds = budget_needed(summary, thresholds)
+    if summary.conditions.processes is None:
+        more = f"budget={budget_needed(summary, thresholds):.10g}"
+    else:
+        more = f"processes={processes_needed(summary, summary.conditions.processes, thresholds)}"
     if summary.estimate.is_bounded and not summary.withheld:
         nearest = min(thresholds, key=lambda edge: abs(math.log(edge / summary.estimate.value)))
         unless = f", unless the speedup is very near {factor(nearest)}"
     else:
         unless = ""
-    return f"About budget={seconds:.10g} should settle it{unless}."
+    return f"About {more} should settle it{unless}."
 
 
 def comparison_facts(summary: ComparisonSummary) -> list[str]:
@@ -179,6 +185,21 @@ def variation(timing: Timing, margin: float) -> str:
     return f"{timing.name} ±{timing.scatter:.0%}: {', '.join(shares)}"
 
 
+def environment_notes(summary: ComparisonSummary, processes: Processes) -> list[str]:
+    sides = zip(summary.sides.values(), processes.environments, strict=False)
+    return [f"{timing.name}: {environment}" for timing, environment in sides]
+
+
+def scatter(processes: Processes) -> str:
+    if len(processes.speedups) < 2:
+        return ""
+    return (
+        f"speedups of {factor_range(min(processes.speedups), max(processes.speedups), 3)}: "
+        f"±{math.sqrt(processes.between):.1%} between processes, "
+        f"±{math.sqrt(processes.within):.1%} within one"
+    )
+
+
 def measurement_answer(summary: MeasurementSummary) -> tuple[str, str]:
     timing, estimate = summary.timing, summary.estimate
     sentence = f"{timing.name} takes {duration(timing.median)}"
@@ -202,7 +223,11 @@ def _interval(summary: Summary, bounds: str) -> str:
     if conditions.settings.clock == "device":
         ungated = any(timing.gpu and timing.gpu.is_ungated for timing in summary.sides.values())
         clock = "device time with launch gaps, " if ungated else "device time, "
-    return f"({percent(conditions.settings.confidence)}: {bounds}, {clock}this process)"
+    scope = "this process"
+    if (processes := conditions.processes) is not None:
+        pairs = "pairs of " if processes.environments else ""
+        scope = f"over {len(processes.speedups):,} {pairs}processes"
+    return f"({percent(conditions.settings.confidence)}: {bounds}, {clock}{scope})"
 
 
 def _direction(speedup: float, decimals: int) -> str:

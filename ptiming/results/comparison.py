@@ -6,11 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ptiming.analysis.pooling import summarise_replicas
 from ptiming.analysis.summarise import summarise_comparison
 from ptiming.data import saved
 from ptiming.data.finding import Finding, SideLabel
 from ptiming.data.settings import fraction
-from ptiming.data.summary import ComparisonSummary, MeasurementSummary, Verdict
+from ptiming.data.summary import ComparisonSummary, MeasurementSummary, Processes, Verdict
 from ptiming.data.trace import Trace
 from ptiming.data.units import printable
 from ptiming.results.gates import why_maybe_slower, why_not_faster
@@ -22,12 +23,15 @@ if TYPE_CHECKING:
 
 
 class Comparison(Printable):
-    """How a candidate's time compares with a baseline's. `compare` and `load` make these."""
+    """How a candidate's time compares with a baseline's, in one process or over several."""
 
-    def __init__(self, trace: Trace, side: int) -> None:
-        self._trace = trace
+    def __init__(self, recording: saved.Recording, side: int) -> None:
+        self._recording = recording
         self._side = side
-        self._summary = summarise_comparison(trace, side)
+        if isinstance(recording, Trace):
+            self._summary = summarise_comparison(recording, side)
+        else:
+            self._summary = summarise_replicas(recording)
 
     @property
     def speedup(self) -> float:
@@ -36,7 +40,7 @@ class Comparison(Printable):
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Bounds on the speedup in this process; (0, inf) when the pairs are too few."""
+        """Bounds on the speedup; (0, inf) when the pairs, or the processes, are too few."""
         return self._summary.estimate.interval
 
     @property
@@ -67,6 +71,17 @@ class Comparison(Printable):
         """Largest effect first."""
         return list(self._summary.findings)
 
+    @property
+    def variance(self) -> dict[str, float] | None:
+        """From `replicate`, that of the log speedup "within" a process and "between" processes."""
+        return _variance(self._summary.conditions.processes)
+
+    @property
+    def failures(self) -> list[str]:
+        """From `replicate`, each failed process's exit status and the end of its stderr."""
+        processes = self._summary.conditions.processes
+        return [] if processes is None else list(map(str, processes.failures))
+
     def assert_faster(self, by: float | None = None) -> None:
         """Fail unless the whole interval is above 1 + `by`, which defaults to the margin."""
         __tracebackhide__ = True
@@ -80,7 +95,7 @@ class Comparison(Printable):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every raw sample and counter, as JSON that `ptiming.load` opens."""
         view = saved.View("comparison", self._side)
-        saved.write(Path(path), self._trace, view, comparison_figures(self._summary))
+        saved.write(Path(path), self._recording, view, comparison_figures(self._summary))
 
     def __rich__(self) -> "RenderableType":
         from ptiming.report.text import comparison_report
@@ -91,10 +106,10 @@ class Comparison(Printable):
         findings = tuple(finding for finding in self.findings if finding.side == label)
         timing = self._summary.sides[label]
         summary = MeasurementSummary(self._summary.conditions, timing, None, findings)
-        return Measurement(self._trace, saved.View("measurement", side, self._side), summary)
+        return Measurement(self._recording, saved.View("measurement", side, self._side), summary)
 
     def _threshold(self, by: float | None) -> float:
-        return self._trace.settings.margin if by is None else fraction("by", by)
+        return self._summary.conditions.settings.margin if by is None else fraction("by", by)
 
     def _enforce(self, objection: str | None) -> None:
         __tracebackhide__ = True
@@ -109,7 +124,12 @@ def comparison_figures(summary: ComparisonSummary) -> dict[str, object]:
         "interval": [None if bound == math.inf else bound for bound in summary.estimate.interval],
         "total_speedup": summary.total_speedup,
         "break_even_calls": summary.break_even_calls,
+        "variance": _variance(summary.conditions.processes),
         "baseline": timing_figures(summary.baseline),
         "candidate": timing_figures(summary.candidate),
         "findings": [asdict(finding) for finding in summary.findings],
     }
+
+
+def _variance(processes: Processes | None) -> dict[str, float] | None:
+    return processes and {"within": processes.within, "between": processes.between}

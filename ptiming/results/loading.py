@@ -5,26 +5,31 @@ from pathlib import Path
 
 from ptiming.analysis.summarise import summarise_measurement
 from ptiming.data import saved
+from ptiming.data.diagnosis import Inquiry
 from ptiming.data.trace import Trace
 from ptiming.results.comparison import Comparison
 from ptiming.results.comparisons import Comparisons
+from ptiming.results.diagnosis import Diagnosis
 from ptiming.results.measurement import Measurement
 
 
-def load(path: str | os.PathLike[str]) -> Comparison | Comparisons | Measurement:
+def load(path: str | os.PathLike[str]) -> Comparison | Comparisons | Measurement | Diagnosis:
     """Open what `save` wrote, as the kind of result that wrote it.
 
     Raises:
         ValueError: The file is truncated, damaged, not ptiming's, or from a newer ptiming.
     """
-    trace, view = saved.read(Path(path))
-    if view.kind == "comparisons":
-        return Comparisons(trace)
+    found = saved.read(Path(path))
+    if isinstance(found, Inquiry):
+        return Diagnosis(found)
+    recording, view = found
+    if isinstance(recording, Trace) and view.kind == "comparisons":
+        return Comparisons(recording)
     if view.kind == "comparison":
-        return Comparison(trace, view.side)
-    if view.within is None:
-        return lone_measurement(trace)
-    comparison = Comparison(trace, view.within)
+        return Comparison(recording, view.side)
+    if isinstance(recording, Trace) and view.within is None:
+        return lone_measurement(recording)
+    comparison = Comparison(recording, view.within or 1)
     return comparison.candidate if view.side else comparison.baseline
 
 

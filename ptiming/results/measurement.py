@@ -11,7 +11,6 @@ from ptiming.data import saved
 from ptiming.data.finding import Finding
 from ptiming.data.samples import Floats
 from ptiming.data.summary import MeasurementSummary, Timing
-from ptiming.data.trace import Trace
 from ptiming.results.printing import Printable
 from ptiming.stats.centres import quantile
 
@@ -25,8 +24,10 @@ _GPU_TIMES = ("wall", "enqueue", "device")
 class Measurement(Printable):
     """The times of one callable, in seconds per call. `measure` and `load` make these."""
 
-    def __init__(self, trace: Trace, view: saved.View, summary: MeasurementSummary) -> None:
-        self._trace = trace
+    def __init__(
+        self, recording: saved.Recording, view: saved.View, summary: MeasurementSummary
+    ) -> None:
+        self._recording = recording
         self._view = view
         self._summary = summary
 
@@ -106,7 +107,7 @@ class Measurement(Printable):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every raw sample and counter, as JSON that `ptiming.load` opens."""
-        saved.write(Path(path), self._trace, self._view, timing_figures(self._summary.timing))
+        saved.write(Path(path), self._recording, self._view, timing_figures(self._summary.timing))
 
     def __rich__(self) -> "RenderableType":
         from ptiming.report.text import measurement_report

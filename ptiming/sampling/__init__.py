@@ -1,7 +1,8 @@
 """Callables in, Trace out."""
 
 import contextlib
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ptiming import timers
@@ -11,6 +12,7 @@ from ptiming.probes.host import HostWatch
 from ptiming.probes.outputs.judges import Judge
 from ptiming.probes.state import StateWatch
 from ptiming.sampling.first_calls import FirstCalls
+from ptiming.sampling.first_look import FirstLook
 from ptiming.sampling.gpu_watch import GpuWatch
 from ptiming.sampling.inspection import inspect_sides
 from ptiming.sampling.lead_in import find_lead_ins
@@ -23,6 +25,25 @@ from ptiming.timers.workload import Workload
 from ptiming.torch_adapter.cuda_graphs import counting_recordings, marking_steps
 
 
+@dataclass(frozen=True)
+class Session:
+    """A run whose sides are warm and inspected. Its owner takes the timed samples."""
+
+    run: Run
+    _workload: Workload
+    _looks: list[FirstLook]
+    _state: StateWatch
+
+    def finish(self) -> Trace:
+        run = self.run
+        run.sides = [look.add_to(side) for look, side in zip(self._looks, run.sides, strict=True)]
+        trace = run.trace()
+        host = run.host.finish(has_denormals=any(side.denormals for side in run.sides))
+        return replace(
+            trace, inputs=self._workload.inputs(), changes=self._state.changes, host=host
+        )
+
+
 def record(
     workload: Workload,
     host: Timer,
@@ -30,6 +51,21 @@ def record(
     judge: Judge[Any] | None,
     observer: Observer,
 ) -> Trace:
+    with settled(workload, host, settings, judge, observer) as session:
+        if len(workload.subjects) > 1:
+            find_lead_ins(session.run)
+        take_pairs(session.run)
+        return session.finish()
+
+
+@contextlib.contextmanager
+def settled(
+    workload: Workload,
+    host: Timer,
+    settings: Settings,
+    judge: Judge[Any] | None,
+    observer: Observer,
+) -> Iterator[Session]:
     unavailable: Unavailable = {}
     state = StateWatch()
     first_calls = FirstCalls(workload, host, state)
@@ -49,12 +85,4 @@ def record(
         run = Run(timer, settings, sides, observer, workload.prepares_each_call, watches)
         warm_up(run)
         inspect_sides(run, workload)
-        if len(sides) > 1:
-            find_lead_ins(run)
-        take_pairs(run)
-        run.sides = [
-            look.add_to(side) for look, side in zip(first_calls.looks, run.sides, strict=True)
-        ]
-        trace = run.trace()
-        record = watches.host.finish(has_denormals=any(side.denormals for side in run.sides))
-        return replace(trace, inputs=workload.inputs(), changes=state.changes, host=record)
+        yield Session(run, workload, first_calls.looks, state)

@@ -206,7 +206,8 @@ def _call_helper(helper: Any, culprit: str) -> object:
     try:
         return helper()
     except Exception as error:
-        add_blame(error, culprit)
+        if not raised_by_user(error):
+            add_blame(error, culprit)
         raise
 
 

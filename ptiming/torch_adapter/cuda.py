@@ -44,6 +44,13 @@ def allocator_statistics(index: int) -> Any:
     return loaded_torch().cuda.memory_stats_as_nested_dict(index)
 
 
+def grow_allocator_cache() -> None:
+    """By as much again as it has ever held, in one block that later requests are cut from."""
+    cuda = loaded_torch().cuda
+    size = min(cuda.max_memory_reserved(), cuda.mem_get_info()[0] // 4)
+    cuda.caching_allocator_delete(cuda.caching_allocator_alloc(size))
+
+
 def uses_tf32(objects: Iterable[Any]) -> bool:
     """Whether float32 work with these keeps only ten bits, as cuDNN's layers do by default."""
     if (torch := _started_torch()) is None:

@@ -1,6 +1,7 @@
 """torch's settings that change what runs, or how fast. One whose name has moved is left out."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
@@ -55,6 +56,20 @@ def torch_settings() -> dict[str, str]:
 def is_profiling() -> bool:
     autograd = getattr(getattr(loaded_torch(), "_C", None), "_autograd", None)
     return bool(getattr(autograd, "_profiler_enabled", bool)())
+
+
+def global_hooks() -> Iterator[tuple[str, object]]:
+    """Each that runs with every module or operator, and its kind."""
+    modules = sys.modules.get("torch.nn.modules.module")
+    for name, hooks in vars(modules).items() if modules else ():
+        if name.startswith("_global_") and name.endswith("_hooks") and isinstance(hooks, dict):
+            yield from (("module hook", hook) for hook in hooks.values())
+    stacks = {
+        "function mode": ("torch.overrides", "_get_current_function_mode_stack"),
+        "dispatch mode": ("torch.utils._python_dispatch", "_get_current_dispatch_mode_stack"),
+    }
+    for kind, (home, reader) in stacks.items():
+        yield from ((kind, mode) for mode in getattr(sys.modules.get(home), reader, tuple)())
 
 
 def is_module(value: object) -> bool:

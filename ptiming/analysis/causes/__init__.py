@@ -35,6 +35,7 @@ from ptiming.analysis.causes import (
     state_changed,
     tracer_active,
 )
+from ptiming.data.diagnosis import COMPILE_IN_WINDOW, NOT_INTERLEAVED, TOO_FEW_SAMPLES
 from ptiming.data.finding import Finding
 from ptiming.data.summary import ComparisonSummary, Conditions, MeasurementSummary
 
@@ -76,21 +77,26 @@ _COMPARISON_RULES = (
 _MEASUREMENT_RULES = (periodic_spikes.in_measurement, *_SHARED_RULES)
 
 _INVALIDATING = frozenset(rule.CODE for rule in (outputs_differ, not_compiled, recompile_limit))
-_OBSERVED = _INVALIDATING | {
-    rule.CODE
-    for rule in (
-        recompiled,
-        baseline_compiled,
-        graph_breaks,
-        modes_differ,
-        inputs_differ,
-        inputs_mutated,
-        state_changed,
-        tracer_active,
-        escaped_work,
-        cudagraphs_skipped,
-    )
-}
+_SEEN_IN_A_SCRIPT = frozenset((COMPILE_IN_WINDOW, NOT_INTERLEAVED, TOO_FEW_SAMPLES))
+_OBSERVED = (
+    _INVALIDATING
+    | _SEEN_IN_A_SCRIPT
+    | {
+        rule.CODE
+        for rule in (
+            recompiled,
+            baseline_compiled,
+            graph_breaks,
+            modes_differ,
+            inputs_differ,
+            inputs_mutated,
+            state_changed,
+            tracer_active,
+            escaped_work,
+            cudagraphs_skipped,
+        )
+    }
+)
 # A symptom is left out beside its cause, on the same side or on none.
 _CAUSES = {
     periodic_spikes.CODE: (gc_pauses.CODE, inputs_differ.CODE, not_steady.CODE),
@@ -103,12 +109,12 @@ _CAUSES = {
 
 def comparison_findings(summary: ComparisonSummary) -> tuple[Finding, ...]:
     findings = (finding for rule in _COMPARISON_RULES for finding in rule(summary))
-    return _largest_first(findings, summary.conditions)
+    return largest_first(findings, summary.conditions)
 
 
 def measurement_findings(summary: MeasurementSummary) -> tuple[Finding, ...]:
     findings = (finding for rule in _MEASUREMENT_RULES for finding in rule(summary))
-    return _largest_first(findings, summary.conditions)
+    return largest_first(findings, summary.conditions)
 
 
 def invalidates(finding: Finding, conditions: Conditions) -> bool:
@@ -123,7 +129,7 @@ def is_observed(finding: Finding) -> bool:
     return finding.code in _OBSERVED
 
 
-def _largest_first(findings: Iterable[Finding], conditions: Conditions) -> tuple[Finding, ...]:
+def largest_first(findings: Iterable[Finding], conditions: Conditions) -> tuple[Finding, ...]:
     def size(finding: Finding) -> tuple[bool, float]:
         return invalidates(finding, conditions), abs(math.log(finding.effect or 1))
 

@@ -1,0 +1,64 @@
+"""From an experiment's log ratios to its effect, and whether that settles anything."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptiming._native import off_heap
+from ptiming.data.diagnosis import Outcome, Trial
+from ptiming.data.finding import SideLabel
+from ptiming.data.settings import Settings
+from ptiming.data.summary import Interval
+from ptiming.stats.trimmed import trimmed_interval, trimmed_mean
+
+# An experiment stops at the first look that settles it. This is Pocock's price for some 15 looks.
+_PRICE_OF_LOOKS = 6
+_FEWEST = 3
+# Processes differ by a few percent, so clearing at the margin itself would take dozens of them.
+_CLEARING_ROOM = 0.03
+_WIDEST_LOG = 20
+
+
+@dataclass(frozen=True)
+class Effect:
+    value: float
+    interval: Interval | None
+    outcome: Outcome
+
+    @property
+    def is_settled(self) -> bool:
+        return self.outcome != "undecided"
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.outcome == "confirmed"
+
+    @property
+    def size(self) -> float:
+        return math.log(self.value)
+
+    def is_sized(self, precision: float) -> bool:
+        """Settled, and if confirmed, known to a third of itself."""
+        if self.interval is None or not self.is_confirmed:
+            return self.is_settled
+        return math.log(self.interval[1] / self.value) <= max(precision, min(self.size / 3, 0.2))
+
+    def as_trial(self, code: str, side: SideLabel | None, what: str, note: str = "") -> Trial:
+        return Trial(code, side, what, self.outcome, self.value, self.interval, note)
+
+
+@off_heap
+def weigh(log_ratios: Sequence[float], settings: Settings, suspects: int = 1) -> Effect:
+    """`suspects` are all that are being tried, so that the intervals hold together."""
+    values = np.array(log_ratios, np.float64)
+    value = math.exp(trimmed_mean(values)[0])
+    low, high = trimmed_interval(values, (1 - settings.confidence) / suspects / _PRICE_OF_LOOKS)
+    if len(values) < _FEWEST or high - low > _WIDEST_LOG:
+        return Effect(value, None, "undecided")
+    interval = math.exp(low), math.exp(high)
+    if interval[0] > 1 + settings.margin:
+        return Effect(value, interval, "confirmed")
+    is_small = interval[1] < 1 + settings.margin + _CLEARING_ROOM
+    return Effect(value, interval, "cleared" if is_small else "undecided")

@@ -1,0 +1,162 @@
+"""Where, in the course of some imports, a workload's time steps up.
+
+A process can stop its imports at any cut: the start or the end of a module. The stretch between
+two neighbouring cuts is one module's own code, so a step between them names that module.
+"""
+
+import math
+import statistics
+import sys
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from ptiming.data.imports import Event
+
+_MOST_CUTS_IN_A_PACKAGE = 80  # Of a larger one, the package's name will do.
+# What processes are taken to scatter by, until they have shown it, and that guess's weight.
+_USUAL_SCATTER, _WEIGHT_OF_GUESS = 0.015, 3
+_VISIBLE, _PLAIN = 2.5, 5  # Standard errors.
+_SMALLEST_SHARE = 0.12  # Of the whole slowdown.
+
+
+@dataclass(frozen=True)
+class Cut:
+    event: Event | None
+    suspect: int  # Which of the outer imports it is in.
+    path: tuple[str, ...]  # The modules being imported just before it, outermost first.
+
+
+class Span(NamedTuple):
+    """Between two cuts, by their indices."""
+
+    start: int
+    end: int
+
+
+class ImportMap:
+    def __init__(self, events: Sequence[Sequence[Event]], shared: Container[str]) -> None:
+        """`events` are those of each outer import, and `shared` what the workload loads anyway."""
+        self.cuts = [Cut(None, 0, ())]
+        for suspect, own in enumerate(events):
+            self.cuts += _cuts(own, suspect, shared)
+        self.whole = Span(0, len(self.cuts) - 1)
+
+    def cuts_to_try(self, span: Span, unusable: Container[int]) -> list[int]:
+        """Two that split it in three, at the coarsest boundaries that it has."""
+        inner = [index for index in range(span.start + 1, span.end) if index not in unusable]
+        coarsest = min(map(self._fineness, inner), default=0)
+        options = [index for index in inner if self._fineness(index) == coarsest]
+        if not options or (coarsest == 2 and len(options) > _MOST_CUTS_IN_A_PACKAGE):
+            return []
+        return sorted({options[len(options) // 3], options[2 * len(options) // 3]})
+
+    def path_of(self, span: Span) -> tuple[str, ...]:
+        """Down to the innermost module whose import holds all of it."""
+        columns = zip(*(cut.path for cut in self._within(span)), strict=False)
+        return tuple(column[0] for column in _while_alike(columns))
+
+    def suspects_of(self, span: Span) -> list[int]:
+        return sorted({cut.suspect for cut in self._within(span)})
+
+    def widened(self, spans: Sequence[Span]) -> list[Span]:
+        """For each outer import that holds some, the whole of the module that holds those."""
+        inside = [index for span in spans for index in range(span.start + 1, span.end + 1)]
+        wider = []
+        for suspect in sorted({self.cuts[index].suspect for index in inside}):
+            own = [index for index in inside if self.cuts[index].suspect == suspect]
+            path = self.path_of(Span(min(own) - 1, max(own)))
+            path = path[:-1] if min(own) == max(own) else path
+            members = [
+                index
+                for index, cut in enumerate(self.cuts)
+                if index and cut.suspect == suspect and cut.path[: len(path)] == path
+            ]
+            wider.append(Span(members[0] - 1, members[-1]))
+        return wider
+
+    def _within(self, span: Span) -> list[Cut]:
+        return self.cuts[span.start + 1 : span.end + 1]
+
+    def _fineness(self, index: int) -> int:
+        before, after = self.cuts[index], self.cuts[index + 1]
+        if before.suspect != after.suspect:
+            return 0
+        return 1 if _package(before.path[-1]) != _package(after.path[-1]) else 2
+
+
+class Levels:
+    """The log times of processes that stopped at various cuts, fitted as a rising staircase."""
+
+    def __init__(self, margin: float) -> None:
+        self._smallest = math.log1p(margin)
+        self._samples: dict[int, list[float]] = defaultdict(list)
+
+    def add(self, cut: int, level: float) -> None:
+        self._samples[cut].append(level)
+
+    def steps(self) -> list[Span]:
+        """Largest first. Neighbours that do not differ pool, so one wrong reading gets mended."""
+        plateaus = [[cut] for cut in sorted(self._samples)]
+        least = max(self._smallest, _SMALLEST_SHARE * self._rise(plateaus[0], plateaus[-1]))
+        while len(plateaus) > 1:
+            weakness, index = min(
+                (min(self._z(*pair) / _VISIBLE, self._rise(*pair) / max(least, 1e-9)), index)
+                for index, pair in enumerate(pairwise(plateaus))
+            )
+            if weakness > 1:
+                break
+            plateaus[index : index + 2] = [plateaus[index] + plateaus[index + 1]]
+        pairs = sorted(pairwise(plateaus), key=lambda pair: -self._rise(*pair))
+        return [Span(lower[-1], upper[0]) for lower, upper in pairs]
+
+    def rise(self, span: Span) -> float:
+        return self._rise([span.start], [span.end])
+
+    def doubtful_ends(self, span: Span) -> list[int]:
+        is_plain = self._z([span.start], [span.end]) > _PLAIN
+        return [] if is_plain else [cut for cut in span if len(self._samples[cut]) < 2]
+
+    def _values(self, cuts: Sequence[int]) -> list[float]:
+        return [level for cut in cuts for level in self._samples[cut]]
+
+    def _rise(self, lower: Sequence[int], upper: Sequence[int]) -> float:
+        return statistics.median(self._values(upper)) - statistics.median(self._values(lower))
+
+    def _z(self, lower: Sequence[int], upper: Sequence[int]) -> float:
+        repeats = self._samples.values()
+        squares = sum(statistics.pvariance(levels) * len(levels) for levels in repeats)
+        freedom = sum(len(levels) - 1 for levels in repeats)
+        variance = (squares + _WEIGHT_OF_GUESS * _USUAL_SCATTER**2) / (freedom + _WEIGHT_OF_GUESS)
+        shares = sum(1 / len(self._values(cuts)) for cuts in (lower, upper))
+        return self._rise(lower, upper) / math.sqrt(variance * shares)
+
+
+def _cuts(events: Sequence[Event], suspect: int, shared: Container[str]) -> list[Cut]:
+    """None lies inside a shared module: the workload would find that half loaded."""
+    cuts: dict[Event, Cut] = {}
+    path: list[str] = []
+    passing_over = 0
+    for event in events:
+        is_standard = bool(path) and _package(event.module) in sys.stdlib_module_names
+        opens_shared = not event.is_end and (event.module in shared or is_standard)
+        if passing_over or opens_shared:
+            passing_over += -1 if event.is_end else 1
+            continue
+        if path:
+            cuts.setdefault(event, Cut(event, suspect, tuple(path)))
+        path = path[:-1] if event.is_end else [*path, event.module]
+    return list(cuts.values())
+
+
+def _while_alike(columns: Iterable[tuple[str, ...]]) -> Iterable[tuple[str, ...]]:
+    for column in columns:
+        if len(set(column)) > 1:
+            return
+        yield column
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]

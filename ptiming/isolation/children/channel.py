@@ -1,0 +1,46 @@
+"""Messages between a parent and a child, on a socket of their own."""
+
+import mmap
+import pickle
+import socket
+import struct
+from collections.abc import Callable
+from typing import Any
+
+_MARK = b"ptiming1"
+_HEADER = struct.Struct("<8sQ")
+_LARGEST = 2**31
+
+
+class GarbledError(Exception):
+    """Something else has written to the socket."""
+
+
+class Channel:
+    def __init__(self, end: socket.socket) -> None:
+        self.end = end
+
+    def send(self, message: object) -> None:
+        body = pickle.dumps(message, protocol=5)
+        self.end.sendall(_HEADER.pack(_MARK, len(body)) + body)
+
+    def receive(self, await_bytes: Callable[[], None] = lambda: None) -> Any:
+        """Raises EOFError if the other end has closed."""
+        with self._read(_HEADER.size, await_bytes) as header:
+            mark, size = _HEADER.unpack(header)
+        if mark != _MARK or not 0 < size < _LARGEST:
+            raise GarbledError
+        with self._read(size, await_bytes) as body:
+            return pickle.loads(body)
+
+    def _read(self, size: int, await_bytes: Callable[[], None]) -> mmap.mmap:
+        """Mapped, since freeing a large block would raise malloc's thresholds."""
+        buffer, done = mmap.mmap(-1, size), 0
+        while done < size:
+            await_bytes()
+            with memoryview(buffer) as view:
+                count = self.end.recv_into(view[done:])
+            if count == 0:
+                raise EOFError
+            done += count
+        return buffer

@@ -1,0 +1,215 @@
+"""A parent's side: one child process, which cannot outlive it."""
+
+import contextlib
+import json
+import os
+import pickle
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from ptiming.data.errors import UsageError
+from ptiming.data.failure import Failure
+from ptiming.isolation.children.channel import Channel, GarbledError
+from ptiming.isolation.children.environment import Environment
+from ptiming.isolation.children.launch import lent_packages, search_path, variables_for
+from ptiming.isolation.children.serving import Kept, Refusal
+
+_T = TypeVar("_T")
+
+_BOOTSTRAP = str(Path(__file__).with_name("bootstrap.py"))
+_STDERR_BYTES, _STDERR_LINES = 4000, 12
+_POLL_SECONDS, _GRACE_SECONDS = 0.5, 1.0
+# It reads from a pipe that only the parent holds, and so wakes when the parent dies, however.
+# Linux's own signal for that would miss the child's children.
+_GUARD = "read _; kill -s INT -- -$1; kill -s CONT -- -$1; sleep 1; kill -s KILL -- -$1"
+
+
+class ChildError(Exception):
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(str(failure))
+        self.failure = failure
+
+
+class Child:
+    """Requests are queued, so that several children can start at once. Its owner closes it."""
+
+    def __init__(
+        self,
+        name: str,
+        environment: Environment,
+        hash_seed: int,
+        patience: float,
+        descriptors: Sequence[int] = (),
+    ) -> None:
+        self.name = name
+        self.patience = patience  # The seconds that it may take over an answer.
+        self._stderr = b""
+        self._unanswered = self._kept = 0
+        with contextlib.ExitStack() as held:
+            ours, theirs = socket.socketpair()
+            self._channel = Channel(held.enter_context(ours))
+            with theirs:
+                self._process = _start(environment, hash_seed, theirs.fileno(), descriptors)
+            held.callback(self._kill)  # In case the guard does not start.
+            assert self._process.stderr is not None
+            self._errors = held.enter_context(self._process.stderr).fileno()
+            os.set_blocking(self._errors, False)
+            guard = held.enter_context(_start_guard(self._process.pid))
+            held.callback(guard.kill)
+            held.callback(self._kill)
+            held.callback(self._stop)
+            self._held = held.pop_all()
+
+    def close(self) -> None:
+        self._held.close()
+
+    def dismiss(self) -> None:
+        """Tells it to end, and does not wait."""
+        with contextlib.suppress(OSError):
+            self._channel.end.shutdown(socket.SHUT_RDWR)
+        if self._unanswered:
+            self._signal(signal.SIGINT)
+        self._signal(signal.SIGCONT)
+
+    def keep(self, function: Callable[..., _T], *arguments: object) -> _T:
+        """The result stays in the child. What this returns stands for it in later requests."""
+        self._kept += 1
+        self._request(function, arguments, Kept(self._kept))
+        return cast(_T, Kept(self._kept))
+
+    def call(self, function: Callable[..., _T], *arguments: object) -> _T:
+        self.tell(function, *arguments)
+        return cast(_T, self.wait())
+
+    def tell(self, function: Callable[..., object], *arguments: object) -> None:
+        self._request(function, arguments, None)
+
+    def wait(self) -> Any:
+        """For all that was asked. Returns the last answer."""
+        answer, deadline = None, time.monotonic() + self.patience
+        while self._unanswered:
+            try:
+                answer = self._channel.receive(lambda: self._await_bytes(deadline))
+            except TimeoutError:
+                raise self._failure(f"gave no answer in {self.patience:.3g} s") from None
+            except (EOFError, ConnectionError):
+                self._await_exit(2 * _GRACE_SECONDS)
+                raise self._failure("closed the socket for its results") from None
+            except (GarbledError, pickle.UnpicklingError):
+                raise self._failure("wrote garbage to the socket for its results") from None
+            self._unanswered -= 1
+            if isinstance(answer, Refusal):
+                raise (TypeError if answer.is_of_type else UsageError)(answer.message)
+        return answer
+
+    def freeze(self) -> None:
+        """So that no thread of its own, or of its children, disturbs another child's turn."""
+        self._signal(signal.SIGSTOP)
+
+    def turn(self, function: Callable[..., _T], *arguments: object) -> _T:
+        """A call to a frozen child, which is frozen again after it."""
+        self._signal(signal.SIGCONT)
+        answer = self.call(function, *arguments)
+        self.freeze()
+        return answer
+
+    def _request(
+        self, function: Callable[..., object], arguments: tuple[object, ...], keep_as: Kept | None
+    ) -> None:
+        self._unanswered += 1
+        with contextlib.suppress(ConnectionError):  # `wait` will find out why.
+            self._channel.send((function, arguments, keep_as))
+
+    def _await_bytes(self, deadline: float) -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._channel.end, selectors.EVENT_READ)
+            selector.register(self._errors, selectors.EVENT_READ)
+            while True:
+                # A process that it forked may hold the socket open after its death.
+                has_ended = self._process.poll() is not None
+                ready = selector.select(0 if has_ended else _POLL_SECONDS)
+                if any(key.fileobj is self._channel.end for key, _ in ready):
+                    return
+                if has_ended:
+                    raise EOFError
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                if ready and self._read_stderr() == b"":
+                    selector.unregister(self._errors)
+
+    def _read_stderr(self) -> bytes | None:
+        try:
+            more = os.read(self._errors, 2**16)
+        except BlockingIOError:
+            return None
+        self._stderr = (self._stderr + more)[-_STDERR_BYTES:]
+        return more
+
+    def _await_exit(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._process.poll() is None and time.monotonic() < deadline:
+            if not self._read_stderr():
+                time.sleep(0.005)
+        self._read_stderr()
+
+    def _failure(self, unless_ended: str) -> ChildError:
+        ended = self._process.poll() is not None
+        self._read_stderr()
+        self._kill()
+        status = self._process.returncode
+        what = _ending(status) if ended else f"{unless_ended}, and was killed"
+        lines = self._stderr.decode(errors="replace").strip().splitlines()
+        return ChildError(Failure(self.name, what, status, "\n".join(lines[-_STDERR_LINES:])))
+
+    def _stop(self) -> None:
+        """Gently, so that it can remove its own temporary files."""
+        self.dismiss()
+        self._await_exit(_GRACE_SECONDS)
+
+    def _kill(self) -> None:
+        self._signal(signal.SIGKILL)
+        self._process.wait()
+
+    def _signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
+
+
+def _start(
+    environment: Environment, hash_seed: int, channel: int, descriptors: Sequence[int]
+) -> subprocess.Popen[bytes]:
+    plan = {"channel": channel, "path": search_path(environment), "packages": lent_packages()}
+    return subprocess.Popen(
+        [environment.interpreter or sys.executable, _BOOTSTRAP, json.dumps(plan)],
+        env=variables_for(environment, hash_seed),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        pass_fds=(channel, *descriptors),
+        start_new_session=True,  # One group to signal, which Ctrl-C does not reach.
+    )
+
+
+def _start_guard(group: int) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _GUARD, "ptiming-guard", str(group)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def _ending(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {int(number): number.name for number in signal.Signals}
+    hint = ", perhaps for want of memory" if status == -signal.SIGKILL else ""
+    return f"was killed by {names.get(-status, 'a signal')} (status {status}){hint}"

@@ -1,0 +1,94 @@
+"""How a child process is to differ from its parent."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+
+MOST_IMPORTS = 1000
+
+_SECRET = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|URL|PROXY", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Environment:
+    """One side of `replicate(factory, environments=(baseline, candidate))`.
+
+    Attributes:
+        interpreter: Another Python, such as ".venv-new/bin/python". By default, this one.
+        variables: Set before it starts, or removed if None. LD_PRELOAD swaps the allocator.
+        imports: Modules to import before anything else.
+        name: What the report calls it.
+    """
+
+    interpreter: str | os.PathLike[str] | None = None
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+    imports: Sequence[str] = ()
+    _: KW_ONLY
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str | None):
+            raise TypeError(f"name must be a string, not {self.name!r}")
+        object.__setattr__(self, "interpreter", _executable(self.interpreter))
+        object.__setattr__(self, "variables", _variables(self.variables))
+        object.__setattr__(self, "imports", module_names(self.imports))
+
+
+def describe(environment: Environment) -> str:
+    """It is printed and saved, so a value that may be secret is left out."""
+    parts = [] if environment.interpreter is None else [str(environment.interpreter)]
+    for name, value in environment.variables.items():
+        shown = "..." if _SECRET.search(name) else value
+        parts.append(f"no {name}" if value is None else f"{name}={shown}")
+    if environment.imports:
+        parts.append(f"import {', '.join(environment.imports)}")
+    return ", ".join(parts) or "unchanged"
+
+
+def module_names(given: object) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str) else given
+    example = 'as in imports=["sklearn", "scipy.stats"]'
+    if not isinstance(names, Iterable):
+        raise TypeError(f"imports must be the names of modules, {example}, not {given!r}")
+    unique: dict[str, None] = {}
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"imports must be the names of modules, {example}, not {name!r}")
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise ValueError(f"{name!r} is no module's name; give what follows `import`, {example}")
+        unique[name] = None
+        if len(unique) > MOST_IMPORTS:
+            raise ValueError(f"imports may name {MOST_IMPORTS:,} modules at most")
+    return tuple(unique)
+
+
+def _executable(given: object) -> str | None:
+    if given is None:
+        return None
+    if not isinstance(given, str | os.PathLike):
+        raise TypeError(f'interpreter must be a path, such as ".venv/bin/python", not {given!r}')
+    found = shutil.which(os.path.expanduser(given))  # noqa: PTH111 - Path would drop a "./"
+    if found is None:
+        raise ValueError(
+            f"interpreter {os.fspath(given)!r} is not a program that can be run; "
+            'name the Python itself, such as ".venv/bin/python"'
+        )
+    return str(Path(found).absolute())  # Not resolved: a link is how Python finds its venv.
+
+
+def _variables(given: object) -> dict[str, str | None]:
+    if not isinstance(given, Mapping):
+        raise TypeError(f'variables must be like {{"OMP_NUM_THREADS": "1"}}, not {given!r}')
+    checked: dict[str, str | None] = {}
+    for name, value in given.items():
+        if not isinstance(name, str) or not re.fullmatch(r"[^=\0]+", name):
+            raise ValueError(f"{name!r} cannot be the name of an environment variable")
+        if not (type(value) is int or isinstance(value, str | os.PathLike | None)):
+            raise TypeError(f"the variable {name} must be a string, or None to remove it")
+        if "\0" in str(value):
+            raise ValueError(f"the variable {name} holds a null character")
+        checked[name] = None if value is None else str(value)
+    return checked

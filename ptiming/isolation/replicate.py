@@ -1,0 +1,139 @@
+"""replicate."""
+
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from ptiming.api.running import judge_for, seed_or_fresh
+from ptiming.data.failure import Failure
+from ptiming.data.replicas import MOST_PROCESSES, Replicas
+from ptiming.data.samples import Role
+from ptiming.data.settings import Settings, checked_timeout
+from ptiming.data.trace import Trace
+from ptiming.isolation.children.environment import Environment
+from ptiming.isolation.duel import Duels
+from ptiming.isolation.hiring import Agency, agency_for
+from ptiming.isolation.job import Job
+from ptiming.isolation.targets import takes_no_arguments
+from ptiming.isolation.worker import record_job
+from ptiming.report.progress import progress_bar
+from ptiming.results.comparison import Comparison
+from ptiming.timers.workload import Workload, require_callable
+from ptiming.torch_adapter.inheritance import bequeath
+
+if TYPE_CHECKING:
+    import torch
+
+_FAILURES_TO_GIVE_UP = 3  # If none has worked.
+# Processes differ by more than a longer run would resolve.
+_LATER_SECONDS, _LATER_PAIRS = 2.0, 40
+_LONGEST_AUTOMATIC = 120
+
+
+def replicate(
+    factory: Callable[[], object] | str,
+    processes: int = 8,
+    environments: Sequence[Environment] | None = None,
+    *,
+    args: object = (),
+    kwargs: Mapping[str, object] | None = None,
+    setup: Callable[[], object] | None = None,
+    device: "str | torch.device | None" = None,
+    clock: Literal["wall", "device"] = "wall",
+    budget: float | None = None,
+    precision: float = Settings.precision,
+    margin: float = Settings.margin,
+    confidence: float = Settings.confidence,
+    check: bool | Callable[[Any, Any], object] = True,
+    seed: int | None = None,
+    progress: bool | None = None,
+    timeout: float | None = None,
+) -> Comparison:
+    """Compare in fresh processes, for an interval that covers memory layout and hash seeds too.
+
+    >>> print(ptiming.replicate("bench.py:eager_and_compiled"))
+
+    The other keywords are those of `compare`, and `budget` is for each process.
+
+    Args:
+        factory: A function of no arguments, or "file.py:name", that returns (baseline, candidate)
+            or (baseline, candidate, args). With environments, one callable or (callable, args).
+        processes: How many to start, one after another. With environments, how many pairs.
+        environments: A baseline and a candidate `Environment`, whose processes take turns.
+        timeout: The seconds after which a process counts as hung. By default, automatic.
+
+    Raises:
+        RuntimeError: No process gave a result. If some did, the others are in its `failures`.
+    """
+    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed), clock)
+    _check_factory(factory)
+    _check_processes(processes)
+    judge_for(check, Workload((), args, kwargs, setup))  # Refuses them before any child starts.
+    job = Job(
+        (), factory, args, kwargs, setup, None, check, None if device is None else str(device)
+    )
+    duels = None if environments is None else Duels(environments, check)
+
+    traces: list[Trace] = []
+    with (
+        progress_bar(progress) as observer,
+        agency_for(job, settings, checked_timeout(timeout), bequeath()) as agency,
+    ):
+        failures = agency.nursery.failures
+        for index in range(processes):
+            if not traces and len(failures) >= _FAILURES_TO_GIVE_UP:
+                break
+            name = f"process {index + 1} of {processes}"
+            observer(name, index / processes)
+            own = replace(
+                settings, seed=agency.nursery.coin.getrandbits(32), budget=_budget(settings, traces)
+            )
+            with agency.nursery.surviving():
+                traces.append((duels.fight if duels else _compare)(agency, name, own))
+
+    if not traces:
+        raise _nothing_worked(failures)
+    replicas = Replicas(tuple(traces), tuple(failures), (), settings.seed)
+    return Comparison(duels.complete(replicas) if duels else replicas, side=1)
+
+
+def _compare(agency: Agency, name: str, settings: Settings) -> Trace:
+    with agency.nursery.child(name, work_seconds=settings.budget or _LONGEST_AUTOMATIC) as child:
+        agency.brief(child)
+        return child.call(record_job, agency.build(child, [2]), settings)
+
+
+def _budget(settings: Settings, earlier: Sequence[Trace]) -> float | None:
+    if settings.budget is not None or not earlier:
+        return settings.budget
+    first = earlier[0]
+    pairs = max(1, int((first.samples["role"] == int(Role.PAIRED)).sum()) // 2)
+    wanted = _LATER_PAIRS * first.spent_ns * 1e-9 / pairs
+    return min(max(wanted, _LATER_SECONDS), first.budget_ns * 1e-9)
+
+
+def _check_factory(factory: object) -> None:
+    if isinstance(factory, str):
+        return
+    if not callable(factory) or not takes_no_arguments(factory):
+        raise TypeError(
+            "factory must be a function of no arguments that builds the callables, as in "
+            'lambda: (model, torch.compile(model), x), or a string such as "bench.py:sides"'
+        )
+    require_callable("factory", factory)
+
+
+def _check_processes(processes: object) -> None:
+    if isinstance(processes, bool) or not isinstance(processes, numbers.Integral):
+        raise TypeError(
+            f"processes must be an integer, not {type(processes).__name__}. replicate takes one "
+            "factory, which returns both sides"
+        )
+    if not 2 <= int(processes) <= MOST_PROCESSES:
+        raise ValueError(f"processes must be from 2 to {MOST_PROCESSES:,}, not {processes}")
+
+
+def _nothing_worked(failures: Sequence[Failure]) -> RuntimeError:
+    distinct = {(failure.what, failure.stderr): failure for failure in reversed(failures)}
+    return RuntimeError("\n".join(["no process gave a result.", *map(str, distinct.values())]))

@@ -1,0 +1,44 @@
+"""What experiments showed of a callable, or of a benchmark script."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ptiming.data import saved
+from ptiming.data.diagnosis import Inquiry, Trial
+from ptiming.data.finding import Finding
+from ptiming.results.printing import Printable
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+
+class Diagnosis(Printable):
+    """Which suspects move the time, and which do not. `diagnose` and `load` make these."""
+
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry = inquiry
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Largest effect first. A suspect that was cleared is only among the trials."""
+        return list(self._inquiry.findings)
+
+    @property
+    def trials(self) -> list[Trial]:
+        """Every intervention, with its outcome, effect and interval."""
+        return list(self._inquiry.trials)
+
+    @property
+    def failures(self) -> list[str]:
+        """For each child process that failed, its exit status and the end of its stderr."""
+        return list(map(str, self._inquiry.failures))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the findings and trials, as JSON that `ptiming.load` opens."""
+        saved.write_inquiry(Path(path), self._inquiry)
+
+    def __rich__(self) -> "RenderableType":
+        from ptiming.report.diagnosis import diagnosis_report
+
+        return diagnosis_report(self._inquiry)
