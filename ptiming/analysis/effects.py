@@ -45,6 +45,10 @@ class Effect:
             return self.is_settled
         return math.log(self.interval[1] / self.value) <= max(precision, min(self.size / 3, 0.2))
 
+    def inverted(self) -> "Effect":
+        interval = self.interval and (1 / self.interval[1], 1 / self.interval[0])
+        return Effect(1 / self.value, interval, self.outcome)
+
     def as_trial(self, code: str, side: SideLabel | None, what: str, note: str = "") -> Trial:
         return Trial(code, side, what, self.outcome, self.value, self.interval, note)
 

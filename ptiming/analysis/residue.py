@@ -17,6 +17,7 @@ def left_behind(before: Residue, after: Residue) -> list[str]:
         for name, checksum in after.variables.items()
         if before.variables.get(name) != checksum and name not in _OUR_VARIABLES
     ]
+    heap = f"{after.objects:,} objects, up from {before.objects:,}"
     kinds = [
         threads,
         [counted(native, "native thread")] * (native > 0),
@@ -29,9 +30,7 @@ def left_behind(before: Residue, after: Residue) -> list[str]:
         ],
         [f"its own function in place of {name}" for name in _new(before.replaced, after.replaced)],
         [f"the variable {name}" for name in variables],
-        [
-            f"a larger heap for the collector to walk: {after.objects:,} objects, up from {before.objects:,}"
-        ]
+        [f"a larger heap for the collector to walk: {heap}"]
         * (after.objects > _NOTABLE_GROWTH * before.objects),
     ]
     return [text for kind in kinds for text in kind[:_MOST_OF_A_KIND]]

@@ -5,9 +5,10 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from ptiming.cli import compare, doctor
+from ptiming.cli import audit, compare, doctor
 from ptiming.data.errors import UsageError
 from ptiming.data.units import printable
+from ptiming.isolation.children.child import ChildError
 
 _INTERRUPTED = 130
 
@@ -17,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="ptiming", description="Is it faster, by how much, and can you trust the number?"
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, command in {"compare": compare, "doctor": doctor}.items():
+    for name, command in {"compare": compare, "audit": audit, "doctor": doctor}.items():
         command.add_to(commands.add_parser(name, help=command.HELP, description=command.HELP))
     options = parser.parse_args(argv)
     try:
@@ -25,6 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UsageError as error:
         print(f"ptiming: error: {printable(str(error))}", file=sys.stderr)
         return 2
+    except ChildError as error:
+        print(f"ptiming: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("ptiming: interrupted", file=sys.stderr)
         return _INTERRUPTED

@@ -1,5 +1,6 @@
 """A named cause, with its evidence and its remedy."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -29,3 +30,7 @@ class Finding:
     effect: float | None
     interval: tuple[float, float] | None = None
     place: str | None = None
+
+
+def size_of(finding: Finding) -> float:
+    return abs(math.log(finding.effect or 1))

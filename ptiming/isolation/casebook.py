@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from ptiming.data.diagnosis import Inquiry, Trial
 from ptiming.data.failure import Failure
-from ptiming.data.finding import Finding
+from ptiming.data.finding import Finding, size_of
 from ptiming.data.settings import Settings
 
 
@@ -53,7 +53,7 @@ class Casebook:
     def close(
         self, subject: str, timed: Sequence[str], failures: Sequence[Failure], processes: int
     ) -> Inquiry:
-        findings = sorted(self.findings, key=lambda finding: -abs(math.log(finding.effect or 1)))
+        findings = sorted(self.findings, key=size_of, reverse=True)
         return Inquiry(
             subject=subject,
             timed=tuple(timed),

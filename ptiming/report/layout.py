@@ -1,4 +1,4 @@
-"""The pieces of a terminal report. Everything goes in as Text, so that no name is read as markup."""
+"""The pieces of a terminal report. All goes in as Text, so that no name is read as markup."""
 
 import itertools
 from collections.abc import Iterable, Sequence

@@ -132,4 +132,6 @@ def comparison_figures(summary: ComparisonSummary) -> dict[str, object]:
 
 
 def _variance(processes: Processes | None) -> dict[str, float] | None:
-    return processes and {"within": processes.within, "between": processes.between}
+    if processes is None:
+        return None
+    return {"within": processes.within, "between": processes.between}

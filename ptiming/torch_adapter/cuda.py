@@ -28,6 +28,10 @@ def is_capturing() -> bool:
         return False
 
 
+def event_class() -> Any:
+    return loaded_torch().cuda.Event
+
+
 def gpu_of(value: Any) -> int | None:
     torch = loaded_torch()
     on_gpu = torch is not None and isinstance(value, torch.Tensor) and value.is_cuda

@@ -77,6 +77,11 @@ def is_module(value: object) -> bool:
     return torch is not None and issubclass(type(value), torch.nn.Module)
 
 
+def is_module_class(value: object) -> bool:
+    torch = loaded_torch()
+    return torch is not None and isinstance(value, type) and issubclass(value, torch.nn.Module)
+
+
 def is_module_call(code: CodeType) -> bool:
     return code.co_name == "_call_impl" and code.co_filename.endswith("module.py")
 

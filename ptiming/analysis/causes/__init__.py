@@ -1,6 +1,5 @@
 """The rules, one for each code of finding, and the order in which their findings are given."""
 
-import math
 from collections.abc import Iterable
 
 from ptiming.analysis.causes import (
@@ -36,7 +35,7 @@ from ptiming.analysis.causes import (
     tracer_active,
 )
 from ptiming.data.diagnosis import COMPILE_IN_WINDOW, NOT_INTERLEAVED, TOO_FEW_SAMPLES
-from ptiming.data.finding import Finding
+from ptiming.data.finding import Finding, size_of
 from ptiming.data.summary import ComparisonSummary, Conditions, MeasurementSummary
 
 _SHARED_RULES = (
@@ -131,7 +130,7 @@ def is_observed(finding: Finding) -> bool:
 
 def largest_first(findings: Iterable[Finding], conditions: Conditions) -> tuple[Finding, ...]:
     def size(finding: Finding) -> tuple[bool, float]:
-        return invalidates(finding, conditions), abs(math.log(finding.effect or 1))
+        return invalidates(finding, conditions), size_of(finding)
 
     def is_symptom(finding: Finding) -> bool:
         causes = _CAUSES.get(finding.code, ())

@@ -52,6 +52,7 @@ class Child:
         self.patience = patience  # The seconds that it may take over an answer.
         self._stderr = b""
         self._unanswered = self._kept = 0
+        self._last_answer: Any = None
         with contextlib.ExitStack() as held:
             ours, theirs = socket.socketpair()
             self._channel = Channel(held.enter_context(ours))
@@ -93,21 +94,22 @@ class Child:
 
     def wait(self) -> Any:
         """For all that was asked. Returns the last answer."""
-        answer, deadline = None, time.monotonic() + self.patience
+        deadline = time.monotonic() + self.patience
         while self._unanswered:
             try:
                 answer = self._channel.receive(lambda: self._await_bytes(deadline))
             except TimeoutError:
-                raise self._failure(f"gave no answer in {self.patience:.3g} s") from None
+                raise self._give_up(f"gave no answer in {self.patience:.3g} s") from None
             except (EOFError, ConnectionError):
                 self._await_exit(2 * _GRACE_SECONDS)
-                raise self._failure("closed the socket for its results") from None
+                raise self._give_up("closed the socket for its results") from None
             except (GarbledError, pickle.UnpicklingError):
-                raise self._failure("wrote garbage to the socket for its results") from None
+                raise self._give_up("wrote garbage to the socket for its results") from None
             self._unanswered -= 1
             if isinstance(answer, Refusal):
                 raise (TypeError if answer.is_of_type else UsageError)(answer.message)
-        return answer
+            self._last_answer = answer
+        return self._last_answer
 
     def freeze(self) -> None:
         """So that no thread of its own, or of its children, disturbs another child's turn."""
@@ -119,6 +121,11 @@ class Child:
         answer = self.call(function, *arguments)
         self.freeze()
         return answer
+
+    def failure(self, what: str, status: int, last_words: str = "") -> Failure:
+        self._read_stderr()
+        lines = (self._stderr.decode(errors="replace") + last_words).strip().splitlines()
+        return Failure(self.name, what, status, "\n".join(lines[-_STDERR_LINES:])[-_STDERR_BYTES:])
 
     def _request(
         self, function: Callable[..., object], arguments: tuple[object, ...], keep_as: Kept | None
@@ -159,14 +166,12 @@ class Child:
                 time.sleep(0.005)
         self._read_stderr()
 
-    def _failure(self, unless_ended: str) -> ChildError:
+    def _give_up(self, unless_ended: str) -> ChildError:
         ended = self._process.poll() is not None
-        self._read_stderr()
         self._kill()
         status = self._process.returncode
         what = _ending(status) if ended else f"{unless_ended}, and was killed"
-        lines = self._stderr.decode(errors="replace").strip().splitlines()
-        return ChildError(Failure(self.name, what, status, "\n".join(lines[-_STDERR_LINES:])))
+        return ChildError(self.failure(what, status))
 
     def _stop(self) -> None:
         """Gently, so that it can remove its own temporary files."""

@@ -56,7 +56,7 @@ def serve(descriptor: int) -> NoReturn:
         if is_bad_input(error):
             _send(Refusal(str(error), isinstance(error, TypeError)))
         else:
-            _print_without_our_frames(error)
+            print(describe_error(error), file=sys.stderr)
     _leave(1)
 
 
@@ -87,12 +87,13 @@ def _send(reply: object) -> None:
         _leave(0)
 
 
-def _print_without_our_frames(error: BaseException) -> None:
+def describe_error(error: BaseException) -> str:
+    """Its traceback, without our own frames."""
     report = traceback.TracebackException.from_exception(error)
     ours = __file__.rpartition("isolation")[0], "<frozen importlib"
     if theirs := [frame for frame in report.stack if not frame.filename.startswith(ours)]:
         report.stack[:] = theirs
-    print("".join(report.format()), file=sys.stderr)
+    return "".join(report.format())
 
 
 def _leave(status: int) -> NoReturn:

@@ -87,8 +87,8 @@ def _try_gap(worker: Worker, side: int, settings: Settings, seconds: float) -> G
         arms: dict[str, Step] = {
             NOTHING: nothing,
             STEP: step,
-            SLEEP: _sleep(wait),
-            SPIN: _spin(wait, now_ns),
+            SLEEP: sleeping(wait),
+            SPIN: spinning(wait, now_ns),
         }
         order = coin.sample(list(arms), len(arms))
         rest: list[Step | None] = [None] * (episodes.tail - 1)
@@ -140,11 +140,11 @@ def _is_enough(episodes: _Episodes, settings: Settings, sides: int, spent: float
     return step.is_sized(settings.precision) and are_judged and spent > _ENOUGH_SECONDS
 
 
-def _sleep(seconds: float) -> Step:
+def sleeping(seconds: float) -> Step:
     return lambda: time.sleep(seconds)
 
 
-def _spin(seconds: float, now_ns: Callable[[], int]) -> Step:
+def spinning(seconds: float, now_ns: Callable[[], int]) -> Step:
     def spin() -> None:
         end_ns = now_ns() + seconds * 1e9
         while now_ns() < end_ns:

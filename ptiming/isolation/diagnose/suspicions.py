@@ -125,7 +125,7 @@ def _judged(
                 f"{effect_with_range(effect.value, effect.interval)} as long"
                 + (f": {change}." if change else ".")
             ),
-            remedy=f"{remedy.advice}. In fresh processes, that made it {factor(effect.value)} faster.",
+            remedy=f"{remedy.advice}. That was tried, and was {factor(effect.value)} faster.",
             confirmed=True,
             effect=effect.value,
             interval=effect.interval,

@@ -11,6 +11,8 @@ from ptiming.isolation.casebook import Allowance
 from ptiming.isolation.imports.arena import Arena, Pair, Stop, Suspect
 from ptiming.isolation.turn import Gauge
 
+LOADED_ANYWAY = "the test could not be made, since the process without it has it loaded anyway"
+
 _MOST_PAIRS, _MOST_SEARCHES, _MOST_FAILURES = 16, 24, 3
 _PAIRS_TO_CONFIRM = 5  # The time for so many is kept back from the search.
 _SIGN = 0.02  # Beyond the margin, in every pair so far: worth a search.
@@ -91,8 +93,9 @@ class Hunt:
             return [whole]
         first = whole.pairs[0]
         if loaded := [suspect for suspect in suspects if suspect.name in first.shared]:
-            why = "the test could not be made, since the process without it has it loaded anyway"
-            return [Charge((suspect,), (suspect.name,), untested=why) for suspect in loaded]
+            return [
+                Charge((suspect,), (suspect.name,), untested=LOADED_ANYWAY) for suspect in loaded
+            ]
         if self._is_hasty and max(first.levels.values()) < math.log1p(
             self._settings.margin + _SIGN
         ):

@@ -1,0 +1,85 @@
+"""ptiming audit SCRIPT.py [ARGUMENT ...]"""
+
+import argparse
+from pathlib import Path
+
+from ptiming.api.running import seed_or_fresh
+from ptiming.cli.output import show_and_save, writable
+from ptiming.data.errors import UsageError
+from ptiming.data.settings import Settings, checked_timeout
+from ptiming.isolation.audit.auditor import AUTOMATIC_SECONDS, Auditor
+from ptiming.isolation.audit.records import Script
+from ptiming.isolation.audit.source import source_of
+from ptiming.isolation.casebook import Casebook
+from ptiming.report.progress import progress_bar
+from ptiming.results.diagnosis import Diagnosis
+
+HELP = "Show by experiment what a benchmark script's own harness adds to its times."
+
+_MARGIN = 0.03  # `with torch.no_grad():` round a small model is 2%.
+_LARGEST_SCRIPT = 2**24
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] SCRIPT.py [its arguments]"
+    parser.epilog = (
+        "The script, with its side effects, is run more than once. Its sampling loops are "
+        "repeated, and some of their statements skipped, so do not keep the results that it "
+        "writes. Its output is dropped, and its file is never modified."
+    )
+    parser.add_argument("--json", metavar="OUT", type=Path, help="save the findings and trials")
+    parser.add_argument(
+        "--budget",
+        type=float,
+        metavar="X",
+        help="seconds for the experiments, after the first run (default: as needed)",
+    )
+    parser.add_argument(
+        "--margin",
+        type=float,
+        metavar="X",
+        default=_MARGIN,
+        help=f"the largest effect that counts as none (default: {_MARGIN})",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        metavar="X",
+        help="seconds after which a run counts as hung (default: 900 for the first)",
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    try:
+        settings = Settings(options.budget, margin=options.margin, seed=seed_or_fresh(None))
+        timeout = checked_timeout(options.timeout)
+    except ValueError as error:
+        raise UsageError(error) from None
+    out = None if options.json is None else writable(options.json)
+    script = _script(options.command[options.command[:1] == ["--"] :])
+    if out is not None and out.exists() and out.samefile(script.path):
+        raise UsageError("--json names the script itself")
+
+    with progress_bar(None) as observer:
+        inquiry = Auditor(script, Casebook(settings, AUTOMATIC_SECONDS, observer), timeout).run()
+    show_and_save(Diagnosis(inquiry), out)
+
+
+def _script(command: list[str]) -> Script:
+    if not command:
+        raise UsageError("name the script to audit, as in `ptiming audit bench.py --its-flag`")
+    path, arguments = Path(command[0]).expanduser().absolute(), tuple(command[1:])
+    if not path.is_file():
+        hint = "; leave out the word python" if path.name.startswith("python") else ""
+        raise UsageError(f"there is no file {command[0]}{hint}")
+    if path.stat().st_size > _LARGEST_SCRIPT:
+        raise UsageError(f"{command[0]} is too large for a script: the limit is 16 MiB")
+    try:
+        text = source_of(str(path)).text
+    except (OSError, SyntaxError, ValueError, RecursionError) as error:
+        raise UsageError(f"cannot read {command[0]} as Python: {error}") from None
+    if "json" not in text and any(word.partition("=")[0] == "--json" for word in arguments):
+        raise UsageError(f"what follows the script is its own; write --json OUT {command[0]}")
+    return Script(str(path), arguments)

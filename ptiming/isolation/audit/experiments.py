@@ -1,0 +1,98 @@
+"""Runs a script's loop with and without each piece of its harness, in random order."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from ptiming.analysis.effects import Effect, weigh
+from ptiming.data.settings import Settings
+from ptiming.isolation.audit.records import Plan, Survey, Work
+from ptiming.isolation.audit.visit import Visit, plan_with
+from ptiming.isolation.casebook import Allowance
+
+_FEWEST_TURNS, _FEWEST_SLOW_TURNS, _MOST_TURNS = 8, 4, 200
+_SLOW_SECONDS = 2  # For an arm's turns together.
+
+
+@dataclass
+class Arm:
+    """One plan against another, with a log ratio from each turn for each series."""
+
+    works: tuple[Work, ...]
+    plan: Plan
+    reference: Plan
+    rivals: int = 1
+    logs: dict[int, list[float]] = field(default_factory=dict)
+    seconds: float = 0.0
+    reference_logs: dict[int, list[float]] = field(default_factory=dict)
+
+    @property
+    def turns(self) -> int:
+        return min(map(len, self.logs.values()), default=0)
+
+    def effects(self, settings: Settings) -> dict[int, Effect]:
+        rivals = self.rivals * len(self.logs)
+        return {series: weigh(logs, settings, rivals) for series, logs in self.logs.items()}
+
+    def worst(self, settings: Settings) -> tuple[int, Effect]:
+        """The series that suffers most."""
+        rank = {"confirmed": 2, "undecided": 1}
+        effects = self.effects(settings).items()
+        return max(effects, key=lambda one: (rank.get(one[1].outcome, 0), one[1].value))
+
+    def is_done(self, settings: Settings) -> bool:
+        fewest = _FEWEST_SLOW_TURNS if self.seconds > _SLOW_SECONDS else _FEWEST_TURNS
+        if self.turns < fewest or self.turns >= _MOST_TURNS:
+            return self.turns >= _MOST_TURNS
+        return self.worst(settings)[1].is_sized(settings.precision)
+
+
+@dataclass(frozen=True)
+class Arms:
+    overheads: list[Arm]
+    all_gaps: Arm | None
+    gaps: list[Arm]  # Each alone, if there are several and together they do harm.
+    waiting: Arm | None  # For the accelerator, against not.
+
+
+def try_harness(
+    visit: Visit, survey: Survey, settings: Settings, allowance: Allowance, coin: random.Random
+) -> Arms:
+    works = survey.works
+    clean = plan_with((), works)
+
+    def arms_for(groups: Sequence[Sequence[Work]]) -> list[Arm]:
+        """Each is added to a harness that does nothing: one gap would hide another."""
+        return [Arm(tuple(on), plan_with(on, works), clean, len(groups)) for on in groups]
+
+    def run(arms: Sequence[Arm], share: float) -> None:
+        _run(visit, arms, settings, allowance.part(share), coin)
+
+    between = [work for work in works if not work.kind]
+    overheads = arms_for([[work] for work in works if work.kind])
+    all_gaps = arms_for([between] if between else [])
+    waiting = [Arm((), replace(clean, synchronises=True), clean)] * survey.has_accelerator
+    run([*overheads, *all_gaps, *waiting], share=0.6 if len(between) > 1 else 1)
+
+    gaps = []
+    if len(between) > 1 and all_gaps[0].worst(settings)[1].outcome != "cleared":
+        gaps = arms_for([[work] for work in between])
+        run(gaps, share=1)
+    return Arms(overheads, next(iter(all_gaps), None), gaps, next(iter(waiting), None))
+
+
+def _run(
+    visit: Visit, arms: Sequence[Arm], settings: Settings, allowance: Allowance, coin: random.Random
+) -> None:
+    """Every arm gets a turn, and then the time goes to those that have had least of it."""
+    while open_arms := [
+        arm for arm in arms if arm.turns == 0 or (allowance.left > 0 and not arm.is_done(settings))
+    ]:
+        arm = min(open_arms, key=lambda arm: (arm.turns >= _FEWEST_SLOW_TURNS, arm.seconds))
+        began, plans = allowance.now(), [arm.plan, arm.reference]
+        order = coin.sample(range(2), 2)
+        logs = dict(zip(order, (visit.log_medians(plans[index]) for index in order), strict=True))
+        for series, log in logs[0].items():
+            arm.logs.setdefault(series, []).append(log - logs[1][series])
+            arm.reference_logs.setdefault(series, []).append(logs[1][series])
+        arm.seconds += allowance.now() - began

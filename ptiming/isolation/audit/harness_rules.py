@@ -1,0 +1,149 @@
+"""The experiments on a script's statements, as findings and trials."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from ptiming.analysis.causes.harness_gap import CODE as HARNESS_GAP
+from ptiming.analysis.effects import Effect, weigh
+from ptiming.data.diagnosis import HARNESS_OVERHEAD, NO_SYNCHRONISATION, Trial
+from ptiming.data.finding import Finding
+from ptiming.data.settings import Settings
+from ptiming.data.units import duration, effect_with_range, factor, listed
+from ptiming.isolation.audit.experiments import Arm, Arms
+from ptiming.isolation.audit.inside.clocks import EVENTS
+from ptiming.isolation.audit.inside.kinds import CONTEXT
+from ptiming.isolation.audit.layout import Timed
+from ptiming.isolation.audit.source import quoted, where
+
+_NOTHING_LEFT = 20  # A window that is so many times shorter without a statement was timing it.
+
+Entry = Finding | Trial
+
+
+def judge_harness(arms: Arms, timed: Sequence[Timed], settings: Settings) -> Iterator[Entry]:
+    for arm in arms.overheads:
+        yield from _overhead(arm, timed, settings, is_asynchronous=arms.waiting is not None)
+    if arms.all_gaps is not None:
+        yield from _gaps(arms.all_gaps, arms.gaps, timed, settings)
+    if arms.waiting is not None:
+        yield from _synchronisation(arms.waiting, timed, settings)
+
+
+def _overhead(
+    arm: Arm, timed: Sequence[Timed], settings: Settings, is_asynchronous: bool
+) -> Iterator[Entry]:
+    (work,), (series, effect) = arm.works, arm.worst(settings)
+    if work.may_be_workload and effect.value > _NOTHING_LEFT:
+        return
+    what = f"{quoted(work.line)} at {where(work.line)}, inside the window"
+    is_context = work.kind == CONTEXT
+    if is_context and timed[series].series.region.clock == EVENTS:
+        why = f"it takes the host {duration(work.seconds)}, but events cannot be stopped round it"
+        yield Trial(HARNESS_OVERHEAD, None, what, "untested", note=why)
+        return
+    yield effect.as_trial(HARNESS_OVERHEAD, None, what)
+    if effect.is_confirmed:
+        # The clock was stopped round a context, while a device may have gone on working.
+        is_bound = is_context and is_asynchronous
+        yield Finding(
+            HARNESS_OVERHEAD,
+            side=None,
+            message=(
+                f"{quoted(work.line)} is timed with the call: {work.kind} makes "
+                f"{_reads(arm, series, effect, timed, 'up to ' * is_bound)}."
+            ),
+            remedy="Enter it before the first reading of the clock, or round the whole loop."
+            if is_context
+            else "Move it out of the window: best before the loop, or after it.",
+            confirmed=not is_bound,
+            effect=effect.value,
+            interval=effect.interval,
+            place=where(work.line),
+        )
+
+
+def _gaps(
+    together: Arm, singles: Sequence[Arm], timed: Sequence[Timed], settings: Settings
+) -> Iterator[Entry]:
+    """Only if they do harm as the script has them: it may follow a gap with untimed calls."""
+    whole = together.worst(settings)[1]
+    for arm in together, *singles:
+        line = arm.works[0].line
+        what = f"{quoted(line)} at {where(line)}"
+        if len(arm.works) > 1:
+            what = f"{len(arm.works)} statements together"
+        yield arm.worst(settings)[1].as_trial(HARNESS_GAP, None, f"{what}, between samples")
+    guilty = [arm for arm in singles if arm.worst(settings)[1].is_confirmed]
+    if whole.is_confirmed and not guilty:
+        guilty = [together]
+    for arm in guilty:
+        series, effect = arm.worst(settings)
+        # An effect that the whole only seems to share is one that the script has cured.
+        if whole.is_confirmed or whole.size > effect.size / 2:
+            yield _gap_finding(arm, series, effect, timed)
+
+
+def _gap_finding(arm: Arm, series: int, effect: Effect, timed: Sequence[Timed]) -> Finding:
+    work, *others = sorted(arm.works, key=lambda work: -work.seconds)
+    company = f", with {listed([where(one.line) for one in others])}," if others else ""
+    return Finding(
+        HARNESS_GAP,
+        side=None,
+        message=(
+            f"{quoted(work.line)}{company} takes {duration(work.seconds)} between samples. It is "
+            f"not timed, but makes {_reads(arm, series, effect, timed)}."
+        ),
+        remedy=(
+            "Prepare the inputs before the loop"
+            if work.prepares_inputs
+            else "Take it out of the loop"
+        )
+        + ", or make a few untimed calls after it.",
+        confirmed=True,
+        effect=effect.value,
+        interval=effect.interval,
+        place=where(work.line),
+    )
+
+
+def _synchronisation(arm: Arm, timed: Sequence[Timed], settings: Settings) -> Iterator[Entry]:
+    for series, logs in arm.logs.items():
+        region = timed[series].series.region
+        if region.clock == EVENTS:
+            continue
+        # Too short if work outlasts the window, and too long if earlier work reaches into it.
+        is_short = sum(logs) > 0
+        size = weigh([log if is_short else -log for log in logs], settings, 2 * len(arm.logs))
+        effect = size.inverted() if is_short else size
+        line = (region.end if is_short else region.start)[-1].line
+        yield effect.as_trial(
+            NO_SYNCHRONISATION, None, f"not waiting for the device at {where(line)}"
+        )
+        if effect.is_confirmed:
+            yield Finding(
+                NO_SYNCHRONISATION,
+                side=None,
+                message=(
+                    f"the device is still working when the clock is read, so {timed[series].name} "
+                    f"reads {effect_with_range(effect.value, effect.interval)} its true time."
+                ),
+                remedy="Call torch.accelerator.synchronize() before both readings of the clock.",
+                confirmed=True,
+                effect=effect.value,
+                interval=effect.interval,
+                place=where(line),
+            )
+
+
+def _reads(arm: Arm, series: int, effect: Effect, timed: Sequence[Timed], bound: str = "") -> str:
+    others = [
+        f"{timed[other].name} {factor(math.exp(median(logs)))}"
+        for other, logs in arm.logs.items()
+        if other != series
+    ]
+    return (
+        f"{timed[series].name} read {bound}{effect_with_range(effect.value, effect.interval)} its "
+        f"{duration(math.exp(median(arm.reference_logs[series])))}"
+        + (f", and {listed(others[:3])}" if others else "")
+    )

@@ -1,0 +1,161 @@
+"""The later runs: the script goes as far as a sampling loop, which then repeats to order."""
+
+import builtins
+import itertools
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ptiming.data.imports import Event
+from ptiming.isolation.audit import source
+from ptiming.isolation.audit.inside import clocks, survey
+from ptiming.isolation.audit.inside.clocks import now_ns
+from ptiming.isolation.audit.inside.idle_imports import IdleImports
+from ptiming.isolation.audit.inside.rewriting import QUIET, STAGE, SWITCHES
+from ptiming.isolation.audit.inside.running import run_as_main
+from ptiming.isolation.audit.inside.stopwatch import (
+    Closed,
+    Stopwatch,
+    accelerator_waits,
+    synchronize,
+)
+from ptiming.isolation.audit.inside.switches import Switches
+from ptiming.isolation.audit.inside.twins import Twins
+from ptiming.isolation.audit.records import (
+    Arrival,
+    Casting,
+    Ending,
+    Import,
+    Leave,
+    Plan,
+    Readings,
+    Repeat,
+    Survey,
+    TakeSurvey,
+)
+from ptiming.isolation.children.serving import pause
+from ptiming.isolation.import_watch import after_import
+
+_SURVEY_PASSES = 2
+_MOST_EMPTY_PASSES, _MOST_PASSES_A_SECOND = 1000, 20_000
+
+
+def perform(casting: Casting, imports: Sequence[Import] = (), last: Event | None = None) -> Ending:
+    """It answers with an Arrival at each unit, and with what this returns only at the end."""
+    source.scripts.add(casting.script.path)
+    stopwatch = Stopwatch(casting.series)
+    switches = Switches(stopwatch)
+    stage = _Stage(casting, stopwatch, switches, IdleImports(casting.idle_imports, imports, last))
+    twins = Twins(casting, switches.register, stage.imports.rewrite)
+    switches.twin_of = twins.twin_of
+    vars(builtins).update({QUIET: switches.quiet, SWITCHES: switches, STAGE: stage})
+    clocks.listen_to_clocks(stopwatch)
+    twins.rewrite_on_import()
+    after_import("timeit", twins.give_to_timeit)
+    return run_as_main(casting.script, twins.module_code(casting.script.path))
+
+
+@dataclass
+class _Stage:
+    """A visit is a generator, which yields whenever it wants one more pass through the unit."""
+
+    casting: Casting
+    stopwatch: Stopwatch
+    switches: Switches
+    imports: IdleImports
+    is_repeating: bool = False
+
+    def __post_init__(self) -> None:
+        self._visited: set[int] = set()
+        self._while: tuple[int, Iterator[None]] | None = None
+
+    def loop(self, items: Iterable[Any]) -> Iterable[Any]:
+        return items if self.is_repeating else self._loop(items)
+
+    def enter(self, line: int) -> bool:
+        """For a `while` whose condition holds."""
+        if not self.is_repeating:
+            self.stopwatch.take_closed()
+            self._while = line, self._visit()
+        return True
+
+    def again(self, line: int) -> bool:
+        if self._while is None or self._while[0] != line:
+            return False
+        for _ in self._while[1]:
+            return True
+        self._while = None
+        return False
+
+    def _loop(self, items: Iterable[Any]) -> Iterator[Any]:
+        for index, item in enumerate(items):
+            self.stopwatch.take_closed()
+            yield item
+            # The real ones where it can be, so that `if i % 10 == 0` keeps its meaning.
+            again = items[index:] if isinstance(items, range | list | tuple) else [item]
+            for _, repeated in zip(self._visit(), itertools.cycle(again), strict=False):
+                yield repeated
+
+    def _visit(self) -> Iterator[None]:
+        """After a pass. Does nothing unless that has timed a series for the first time."""
+        closed = self.stopwatch.take_closed()
+        if self._visited.issuperset(series for series, _ in closed):
+            return
+        self._visited.update(series for series, _ in closed)
+        reply: object = Arrival(_readings([closed]))
+        self.is_repeating = True
+        try:
+            while not isinstance(order := pause(reply), Leave):
+                reply = yield from (
+                    self._survey() if isinstance(order, TakeSurvey) else self._repeat(order)
+                )
+            self._follow(order.plan)
+        finally:
+            self.is_repeating = False
+
+    def _survey(self) -> Generator[None, None, Survey]:
+        passes = []
+        for _ in range(1 + _SURVEY_PASSES):
+            passes.append(self.switches.tally())
+            yield
+        tallies, harness = survey.steady_tallies(passes[1:]), self.casting.harness
+        works = survey.works_of(tallies, harness)
+        self.switches.arm(site for work in works for site in work.sites)
+        self._follow(Plan())
+        return Survey(works, survey.timed_line(tallies, harness), bool(accelerator_waits()))
+
+    def _repeat(self, order: Repeat) -> Generator[None, None, Readings]:
+        self._follow(order.plan)
+        if order.lead_in_seconds:
+            yield from self._passes(order.lead_in_seconds, 1)
+        passes = yield from self._passes(order.seconds, order.fewest_passes)
+        return _readings(passes)
+
+    def _passes(self, seconds: float, fewest: int) -> Generator[None, None, list[Closed]]:
+        passes: list[Closed] = []
+        end_ns, empty = now_ns() + seconds * 1e9, 0
+        self.stopwatch.take_closed()
+        most = max(fewest, seconds * _MOST_PASSES_A_SECOND)
+        while len(passes) < (most if now_ns() < end_ns else fewest) and empty < _MOST_EMPTY_PASSES:
+            yield
+            closed = self.stopwatch.take_closed()
+            passes += [closed] if closed else []
+            empty = 0 if closed else empty + 1
+        return passes
+
+    def _follow(self, plan: Plan) -> None:
+        self.switches.follow(plan)
+        self.stopwatch.synchronises = plan.synchronises
+
+
+def _readings(passes: Sequence[Closed]) -> Readings:
+    synchronize()
+    readings: Readings = defaultdict(list)
+    for closed in passes:
+        windows = defaultdict(list)
+        for series, seconds in closed:
+            windows[series].append(seconds())
+        for series, own in windows.items():
+            readings[series].append(sum(own) / len(own))
+    return dict(readings)

@@ -1,0 +1,70 @@
+"""Clock readings that notice being subtracted. That is what makes two of them a timed region."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol
+
+
+class Origin(Protocol):
+    is_used: bool
+
+    def spans_to(self, later: Any) -> None: ...
+
+
+class _Stamp:
+    origin: Origin
+    sign: int  # `total -= now()` holds a reading too.
+
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        return type(_plain(self)), (_plain(self),)
+
+
+class _FloatStamp(_Stamp, float):
+    pass
+
+
+class _IntStamp(_Stamp, int):
+    pass
+
+
+def stamp(value: Any, origin: Origin, sign: int = 1) -> Any:
+    if type(value) not in (int, float):
+        return value
+    stamped = _IntStamp(value) if type(value) is int else _FloatStamp(value)
+    stamped.origin, stamped.sign = origin, sign
+    return stamped
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, _Stamp):
+        return value
+    return int.__int__(value) if isinstance(value, int) else float.__float__(value)  # type: ignore[arg-type]
+
+
+def _combine(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    result = operation(_plain(left), _plain(right))
+    signs = 1, -1 if operation is operator.sub else 1
+    terms = [
+        (term.origin, term.sign * sign)
+        for term, sign in zip((left, right), signs, strict=True)
+        if isinstance(term, _Stamp)
+    ]
+    for origin, _ in terms:
+        origin.is_used = True
+    if len(terms) == 1:
+        return stamp(result, *terms[0])
+    if operation in (operator.add, operator.sub) and terms[0][1] != terms[1][1]:
+        (start, _), (end, _) = sorted(terms, key=lambda term: term[1])
+        start.spans_to(end)
+    return result
+
+
+def _define(operation: Callable[[Any, Any], Any]) -> None:
+    name = operation.__name__
+    setattr(_Stamp, f"__{name}__", lambda self, other: _combine(operation, self, other))
+    setattr(_Stamp, f"__r{name}__", lambda self, other: _combine(operation, other, self))
+
+
+for _operation in operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv:
+    _define(_operation)
+setattr(_Stamp, "__neg__", lambda self: _combine(operator.sub, 0, self))  # noqa: B010

@@ -1,0 +1,230 @@
+"""Faults in how a script samples: cold calls, compiles, blocks, and too few samples."""
+
+import ast
+import math
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ptiming.data.diagnosis import COMPILE_IN_WINDOW, NO_WARM_UP, NOT_INTERLEAVED, TOO_FEW_SAMPLES
+from ptiming.data.finding import Finding
+from ptiming.data.units import counted, duration, factor
+from ptiming.isolation.audit.layout import Timed
+from ptiming.isolation.audit.records import Line
+from ptiming.isolation.audit.source import names_in, source_of, where
+
+_FEWEST_SAMPLES, _FEWEST_BATCHES = 8, 5
+_COLD = 1.15  # Times the slowest of the usual samples.
+_SMALLEST_COLD_EFFECT = 0.05
+_BLOCKS = 4
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """What a second run gave for a series, with the script as it is."""
+
+    first: float
+    later: Sequence[float]
+    timed_line: Line | None
+
+
+def judge_method(timed: Sequence[Timed], repeats: Mapping[int, Repeats]) -> Iterator[Finding]:
+    for index, one in enumerate(timed):
+        again = repeats.get(index)
+        if finding := _compiles(one, again) or _cold_start(one, again):
+            yield finding
+        if has_too_few(one):
+            yield _too_few(one, again)
+    if (blocks := in_blocks(timed)) is not None:
+        yield _not_interleaved(timed[blocks[0]], timed[blocks[1]], [*map(repeats.get, blocks)])
+
+
+def has_too_few(one: Timed) -> bool:
+    return len(one.windows) < (_FEWEST_BATCHES if _holds_many_calls(one) else _FEWEST_SAMPLES)
+
+
+def in_blocks(timed: Sequence[Timed]) -> tuple[int, int] | None:
+    """The first two rivals of which one is finished before the other starts."""
+    for index, (one, other) in enumerate(zip(timed, timed[1:], strict=False)):  # noqa: RUF007
+        is_apart = one.windows[-1].end_ns <= other.windows[0].start_ns
+        if is_apart and _are_rivals(one, other) and _first_turn_only(timed, index):
+            return index, index + 1
+    return None
+
+
+def _first_turn_only(timed: Sequence[Timed], index: int) -> bool:
+    """In a sweep whose rivals take turns, one size's last ends before the next size's first."""
+    previous = timed[index - 1] if index else None
+    return previous is None or previous.windows[-1].end_ns <= timed[index].windows[0].start_ns
+
+
+def _are_rivals(one: Timed, other: Timed) -> bool:
+    """Not two sizes of one sweep."""
+    if one.series.region != other.series.region:
+        return True
+    differing = [
+        value for slot, value in one.series.labels if (slot, value) not in other.series.labels
+    ]
+    return not any(
+        value.replace("x", "").replace(".", "").replace(" ", "").isdigit() for value in differing
+    )
+
+
+def _compiles(one: Timed, again: Repeats | None) -> Finding | None:
+    compiling = [window for window in one.windows if window.compiled]
+    if not compiling or (
+        _drops_first_samples(one) and compiling == one.windows[: len(compiling)] != one.windows
+    ):
+        return None
+    steady = [window.seconds for window in one.windows if not window.compiled]
+    usual = statistics.median(steady or (again.later if again else [math.nan]))
+    extra = sum(window.seconds - usual for window in compiling)
+    effect = 1 + extra / usual / len(one.windows)
+    # If the repeats compile too, there is no steady time to compare with.
+    size = (
+        f", which makes the mean {factor(effect)} the steady {duration(usual)}"
+        if effect > _COLD
+        else ""
+    )
+    return Finding(
+        COMPILE_IN_WINDOW,
+        side=None,
+        message=(
+            f"torch compiles in {len(compiling):,} of the {counted(len(one.windows), 'sample')} of "
+            f"{one.name}. The first takes {duration(compiling[0].seconds)}{size}."
+        ),
+        remedy="Call it before the loop, with each shape and mode that will be timed.",
+        confirmed=False,
+        effect=effect if size else None,
+        place=where(_timed_line(one, again)),
+    )
+
+
+def _cold_start(one: Timed, again: Repeats | None) -> Finding | None:
+    """The first sample stands out in both runs."""
+    first = one.windows[0]
+    if again is None or _drops_first_samples(one):
+        return None
+    rest = [window.seconds for window in one.windows[1:] if not window.hurried]
+    runs = [(first.seconds, rest if len(rest) > 1 else again.later), (again.first, again.later)]
+    if not all(cold > _COLD * _high(usual) for cold, usual in runs):
+        return None
+    cold, usual = min(
+        ((cold, statistics.median(usual)) for cold, usual in runs), key=lambda run: run[0] / run[1]
+    )
+    effect = 1 + (cold / usual - 1) / len(one.windows)
+    if effect < 1 + _SMALLEST_COLD_EFFECT:
+        return None
+    return Finding(
+        NO_WARM_UP,
+        side=None,
+        message=(
+            f"the first sample of {one.name} is cold in both runs: {duration(cold)}, against "
+            f"{duration(usual)} later. That makes the mean of {counted(len(one.windows), 'sample')} "
+            f"{factor(effect)} the steady time."
+        ),
+        remedy=f"Make a few untimed calls before {where(one.loop_line)}.",
+        confirmed=True,
+        effect=effect,
+        place=where(_timed_line(one, again)),
+    )
+
+
+def _too_few(one: Timed, again: Repeats | None) -> Finding:
+    count = len(one.windows)
+    effect = _wander(again.later, count) if again else None
+    size = f" Repeated, such a result varied by {factor(effect)}." if effect else ""
+    return Finding(
+        TOO_FEW_SAMPLES,
+        side=None,
+        message=f"{one.name} has only {counted(count, 'sample')}, and no interval.{size}",
+        remedy="Take 30 or more, and give their median with its spread; or use ptiming.compare.",
+        confirmed=False,
+        effect=effect,
+        place=where(one.loop_line),
+    )
+
+
+def _not_interleaved(one: Timed, other: Timed, repeats: Sequence[Repeats | None]) -> Finding:
+    wanders = [
+        _wander(again.later, min(len(one.windows), len(again.later) // _BLOCKS))
+        for again in repeats
+        if again
+    ]
+    effect = max(filter(None, wanders), default=None)
+    size = f" Blocks of the very same code differed by {factor(effect)}." if effect else ""
+    is_shared = one.loop_line == other.loop_line and one.line != other.line
+    return Finding(
+        NOT_INTERLEAVED,
+        side=None,
+        message=(
+            f"all of {one.name} runs before any of {other.name}, so the machine's drift reads as a "
+            f"difference between them.{size}"
+        ),
+        remedy="Time both in one loop, in random order; or use ptiming.compare.",
+        confirmed=False,
+        effect=effect,
+        place=where(other.line if is_shared else other.loop_line),
+    )
+
+
+def _wander(times: Sequence[float], block: int) -> float | None:
+    """The highest median of a block over the lowest."""
+    block = max(block, 1)
+    starts = range(0, len(times) - block + 1, block)
+    medians = [statistics.median(times[start : start + block]) for start in starts][:20]
+    return max(medians) / min(medians) if len(medians) > 1 else None
+
+
+def _high(times: Sequence[float]) -> float:
+    return sorted(times)[int(0.8 * len(times))]
+
+
+def _timed_line(one: Timed, again: Repeats | None) -> Line:
+    return (again and again.timed_line) or one.series.region.start[-1].line
+
+
+def _holds_many_calls(one: Timed) -> bool:
+    start, end = one.series.region.start[-1].line, one.series.region.end[-1].line
+    inside = map(source_of(start.file).statement, range(start.number + 1, end.number))
+    return one.windows[-1].calls > 1 or any(
+        isinstance(node, ast.For | ast.While) for node in inside
+    )
+
+
+def _drops_first_samples(one: Timed) -> bool:
+    """By `times[3:]`, or by `if i >= warmup` in the loop."""
+    source = source_of(one.loop_line.file)
+    loop = source.statement(one.loop_line.number)
+    counters = set(names_in([loop.target], ast.Store)) if isinstance(loop, ast.For) else set()
+    for node in ast.walk(loop):
+        is_threshold = isinstance(node, ast.Compare) and isinstance(
+            node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE
+        )
+        if is_threshold and counters.intersection(names_in([node], ast.Load)):
+            return True
+    later = (node for node in ast.walk(source.tree) if isinstance(node, ast.Subscript))
+    appended = {
+        name
+        for node in ast.walk(loop)
+        if isinstance(node, ast.Call | ast.Assign)
+        for name in _collected(node)
+    }
+    return any(
+        node.lineno >= loop.lineno
+        and _is_tail(node.slice)
+        and appended.intersection(names_in([node.value], ast.Load))
+        for node in later
+    )
+
+
+def _collected(node: ast.Call | ast.Assign) -> list[str]:
+    if isinstance(node, ast.Assign):
+        return names_in(node.targets, ast.expr_context)
+    is_append = isinstance(node.func, ast.Attribute) and node.func.attr == "append"
+    return names_in([node.func], ast.Load) if is_append else []
+
+
+def _is_tail(index: ast.expr) -> bool:
+    first = index.elts[0] if isinstance(index, ast.Tuple) and index.elts else index
+    return isinstance(first, ast.Slice) and first.lower is not None and first.upper is None

@@ -1,0 +1,179 @@
+"""What passes between an audit and the processes that run the script."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+
+class Script(NamedTuple):
+    path: str
+    arguments: tuple[str, ...]
+
+
+class Line(NamedTuple):
+    file: str
+    number: int  # The first of its statement.
+
+
+class Scope(NamedTuple):
+    """A function, or with line 0 a module's top level."""
+
+    file: str
+    first_line: int
+
+
+class Frame(NamedTuple):
+    scope: Scope
+    line: Line
+
+
+class Node(NamedTuple):
+    """A piece of source, by where it lies."""
+
+    file: str
+    span: tuple[int, int, int, int]
+
+
+class Slot(NamedTuple):
+    """A variable that may tell one timed callable from another."""
+
+    depth: int
+    loop: Node | None  # None for a parameter.
+    name: str
+
+
+# The script's own frames, outermost first.
+Stack: TypeAlias = tuple[Frame, ...]
+Labels: TypeAlias = tuple[tuple[Slot, str], ...]
+
+
+class Region(NamedTuple):
+    """The two readings of a clock that the script subtracts."""
+
+    start: Stack
+    end: Stack
+    clock: str
+
+
+class Window(NamedTuple):
+    """One passage through a region."""
+
+    region: int
+    labels: Labels
+    start_ns: int
+    end_ns: int
+    seconds: float  # Of one call, if timeit made several.
+    calls: int
+    compiled: bool
+    hurried: bool  # Its collections and sleeps were skipped, so it only counts.
+
+
+@dataclass(frozen=True)
+class Scouting:
+    regions: list[Region]
+    windows: list[Window]
+    # For each import statement that loaded something: those round it, and what it loaded.
+    imports: dict[Line, tuple[tuple[Line, ...], list[str]]]
+    leftovers: list[tuple[Line, str, str]]  # The statement, the module, and what it left running.
+    has_compiled: bool
+    status: int
+    error: str
+
+
+@dataclass(frozen=True)
+class Series:
+    """The windows of one region that time one callable."""
+
+    region: Region
+    labels: Labels
+
+
+class Unit(NamedTuple):
+    """What can be repeated for more samples: a loop's body, or some statements."""
+
+    first: Node
+    last: Node | None = None  # None for a loop.
+
+
+class Import(NamedTuple):
+    line: Line
+    module: str
+    needs_package: bool = False  # As `import torch._dynamo` does, in a script that uses torch.
+
+
+class Site(NamedTuple):
+    node: Node
+    form: Literal["statement", "call", "context"]
+    is_inside: bool  # A window.
+
+
+@dataclass(frozen=True)
+class Work:
+    """A statement of the harness that can be switched off, by its sites."""
+
+    line: Line
+    sites: tuple[Site, ...]
+    kind: str  # Inside a window, such as "seeding". Empty between windows.
+    seconds: float  # Each time that it runs.
+    may_be_workload: bool = False
+    prepares_inputs: bool = False
+
+
+@dataclass(frozen=True)
+class Survey:
+    works: list[Work]
+    timed_line: Line | None  # Of the statement that takes most of the windows' time.
+    has_accelerator: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to run a unit. The default is the script as it is."""
+
+    off: frozenset[Site] = frozenset()
+    waits: dict[Site, float] = field(default_factory=dict)  # Off, with a spin in its place.
+    is_switched: bool = False  # The switches cost a little, so every arm of a trial has them.
+    synchronises: bool = False
+
+
+@dataclass(frozen=True)
+class Casting:
+    """All that a second run needs to know from the first."""
+
+    script: Script
+    series: tuple[Series, ...]
+    units: frozenset[Unit]
+    harness: frozenset[Scope]
+    idle_imports: tuple[Import, ...] = ()
+
+
+# For each series by its index, the seconds of a window in each pass through a unit.
+Readings: TypeAlias = dict[int, list[float]]
+
+
+@dataclass(frozen=True)
+class TakeSurvey:
+    pass
+
+
+@dataclass(frozen=True)
+class Repeat:
+    plan: Plan
+    lead_in_seconds: float
+    seconds: float
+    fewest_passes: int
+
+
+@dataclass(frozen=True)
+class Leave:
+    plan: Plan  # For the rest of the way to the next unit.
+
+
+@dataclass(frozen=True)
+class Arrival:
+    first: Readings
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: int
+    error: str

@@ -1,0 +1,137 @@
+"""The script's files, and what their syntax says."""
+
+import ast
+import functools
+import importlib.util
+import os
+import site
+import sysconfig
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+from ptiming.data.places import place
+from ptiming.isolation.audit.records import Line, Node
+
+Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Loop: TypeAlias = ast.For | ast.While | ast.comprehension
+
+_LONGEST_QUOTE = 60
+_LIBRARIES = tuple(
+    str(Path(folder).resolve()) + os.sep
+    for folder in (
+        sysconfig.get_path("stdlib"),
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        str(Path(__file__).parents[2]),
+    )
+)
+scripts: set[str] = set()  # Their own, wherever they lie.
+
+
+@functools.cache
+def is_own(filename: str) -> bool:
+    """Whether it is the user's, and not a library's or generated."""
+    if filename in scripts:
+        return True
+    is_installed = any(part in filename for part in ("-packages/", "/torchinductor_"))
+    if is_installed or not filename.endswith(".py") or not Path(filename).is_file():
+        return False
+    return not str(Path(filename).resolve()).startswith(_LIBRARIES)
+
+
+class Source:
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.text = importlib.util.decode_source(Path(file).read_bytes())
+        self.tree = self.parse()
+        self.parents = {
+            child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
+        }
+        self._statements: dict[int, ast.stmt] = {}
+        for node in ast.walk(self.tree):  # Breadth first, so the innermost comes last.
+            if isinstance(node, ast.stmt):
+                lines = range(first_line(node), (node.end_lineno or node.lineno) + 1)
+                self._statements.update(dict.fromkeys(lines, node))
+
+    def parse(self) -> ast.Module:
+        return ast.parse(self.text, self.file)
+
+    def statement(self, line: int) -> ast.stmt:
+        return self._statements.get(line) or ast.Pass(lineno=line, col_offset=0)
+
+    def lineage(self, node: ast.AST) -> Iterator[ast.AST]:
+        """It, and all that holds it within its function."""
+        yield node
+        while (parent := self.parents.get(node)) and not isinstance(parent, Function):
+            yield (node := parent)
+
+    def loops(self, line: int) -> list[Loop]:
+        """Outermost first. A comprehension in the statement may not be round the call."""
+        statement = self.statement(line)
+        lineage = list(self.lineage(statement))
+        outer = [
+            loop
+            for inner, loop in zip(lineage, lineage[1:], strict=False)  # noqa: RUF007
+            if isinstance(loop, ast.For | ast.While) and inner in loop.body
+        ]
+        inner = [node for node in own_nodes(statement) if isinstance(node, ast.comprehension)]
+        return [*reversed(outer), *inner]
+
+
+@functools.cache
+def source_of(file: str) -> Source:
+    return Source(file)
+
+
+def node_of(file: str, node: ast.AST) -> Node:
+    placed = node.iter if isinstance(node, ast.comprehension) else node
+    assert isinstance(placed, ast.stmt | ast.expr)
+    span = placed.lineno, placed.col_offset, placed.end_lineno or 0, placed.end_col_offset or 0
+    return Node(file, span)
+
+
+def line_of(file: str, number: int) -> Line:
+    return Line(file, source_of(file).statement(number).lineno)
+
+
+def first_line(node: ast.stmt | ast.expr) -> int:
+    """As a code object has it: with the decorators."""
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """The parts of a statement, without the statements inside it."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.stmt):
+            yield child
+            yield from own_nodes(child)
+
+
+def leaves_early(statements: Iterable[ast.AST]) -> bool:
+    """Whether control may leave them by another way than their end, bar an exception."""
+
+    def leaves(node: ast.AST, is_in_loop: bool) -> bool:
+        if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom | ast.Await):
+            return True
+        if isinstance(node, ast.Break | ast.Continue):
+            return not is_in_loop
+        is_in_loop = is_in_loop or isinstance(node, ast.For | ast.While)
+        children = () if isinstance(node, Function) else ast.iter_child_nodes(node)
+        return any(leaves(child, is_in_loop) for child in children)
+
+    return any(leaves(statement, False) for statement in statements)
+
+
+def names_in(nodes: Iterable[ast.AST], use: type[ast.expr_context]) -> list[str]:
+    found = (part for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name))
+    return [name.id for name in found if isinstance(name.ctx, use)]
+
+
+def where(line: Line) -> str:
+    return place(line.file, line.number)
+
+
+def quoted(line: Line) -> str:
+    text = ast.unparse(source_of(line.file).statement(line.number)).partition("\n")[0].rstrip(":")
+    return f"`{text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + '...'}`"

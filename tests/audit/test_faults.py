@@ -1,0 +1,77 @@
+import pytest
+
+from ptiming.cli import main
+
+TIMES = "import time\nfor _ in range(9):\n    start = time.time()\n    time.time() - start\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "words", "status", "message"),
+    [
+        ("print(1)", [], 2, "has no timed region"),
+        ("import time; print(time.time(), time.time())", [], 2, "put them after its name"),
+        ("def broken(:", [], 2, "cannot read bench.py as Python"),
+        ("\0", [], 2, "cannot read bench.py as Python"),
+        (TIMES, ["--json", "out.json"], 2, "write --json OUT bench.py"),
+        ("import nowhere", [], 1, "status 1. Its stderr ends: Traceback"),
+        ("import argparse; argparse.ArgumentParser().parse_args()", ["-x"], 1, "unrecognized"),
+        ("import os; os.abort()", [], 1, "killed by SIGABRT"),
+        ("import sys; sys.exit('\\x1b[2Jno GPU')", [], 1, "\\x1b[2Jno GPU"),
+    ],
+)
+def test_a_script_that_cannot_be_audited_says_why(write, capsys, script, words, status, message):
+    write("bench.py", script)
+    assert main(["audit", "bench.py", *words]) == status
+    out, err = capsys.readouterr()
+    assert not out
+    assert message in " ".join(err.split())
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "name the script"),
+        (["python", "bench.py"], "leave out the word python"),
+        (["--json", "bench.py", "100"], "--json takes the file to write"),
+        (["--budget", "-1", "bench.py"], "budget must be"),
+    ],
+)
+def test_bad_usage(write, capsys, words, message):
+    write("bench.py", TIMES)
+    assert main(["audit", *words]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_hang_is_ended(write, capsys):
+    write("bench.py", "import signal, sys; print('stuck', file=sys.stderr); signal.pause()")
+    assert main(["audit", "--timeout", "2", "bench.py"]) == 1
+    assert "no answer in 2 s, and was killed" in capsys.readouterr().err
+
+
+def test_a_script_that_fails_after_its_samples_is_still_audited(audit):
+    result = audit("""
+        for _ in range(30):
+            gc.collect()  # harness-gap
+            start = time.time()
+            model()
+            print(time.time() - start)
+        raise SystemExit("too slow")
+    """)
+    assert result.found == result.expected
+    assert "too slow" in result.failures[0]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "heading"), [("utf-8-sig", ""), ("latin-1", "# coding: latin-1\n")]
+)
+def test_a_script_reads_as_python_reads_it(write, tmp_path, capsys, encoding, heading):
+    text = f"{heading}'''µs'''\nfrom __future__ import annotations\n{TIMES}"
+    (tmp_path / "my bench.py").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert main(["audit", "my bench.py"]) == 0
+    assert "my bench.py: clean" in capsys.readouterr().out
+
+
+def test_the_help_warns_of_side_effects(capsys):
+    with pytest.raises(SystemExit):
+        main(["audit", "--help"])
+    assert "side effects, is run more than once" in " ".join(capsys.readouterr().out.split())

@@ -1,0 +1,262 @@
+import pytest
+
+CLEAN = {
+    "interleaved": """
+        for _ in range(30):
+            for fn in random.sample([model, other], 2):
+                start = time.perf_counter()
+                fn()
+                print(time.perf_counter() - start)
+    """,
+    "a gap that untimed calls cure": """
+        for _ in range(30):
+            gc.collect()
+            model()
+            start = time.perf_counter()
+            model()
+            print(time.perf_counter() - start)
+    """,
+    "a step that is too short to matter": """
+        for _ in range(30):
+            lab.spend(1e-4)
+            start = time.perf_counter()
+            model()
+            print(time.perf_counter() - start)
+    """,
+    "fresh inputs for work that spoils them": """
+        def fresh():
+            lab.spend(1e-4)
+            return [2, 1]
+        for _ in range(30):
+            data = fresh()
+            start = time.perf_counter()
+            lab.spend(1e-3 if data[0] > data[1] else 1e-4)
+            data.sort()
+            print(time.perf_counter() - start)
+    """,
+    "a sleep that is the workload": """
+        for _ in range(30):
+            start = time.perf_counter()
+            time.sleep(0.001)
+            print(time.perf_counter() - start)
+    """,
+    "a compile that is timed on purpose": """
+        import torch
+        compiled = torch.lazily_compiled(model)
+        start = time.time()
+        compiled()
+        print("took", time.time() - start)
+        for _ in range(30):
+            start = time.perf_counter()
+            compiled()
+            print(time.perf_counter() - start)
+    """,
+    "first samples that are dropped": """
+        cold, times = lab.Model(first=50), []
+        for _ in range(30):
+            start = time.perf_counter()
+            cold()
+            times.append(time.perf_counter() - start)
+        print(times[5:])
+    """,
+    "a warm-up through the timing helper": """
+        def bench(fn, count):
+            for _ in range(count):
+                start = time.perf_counter()
+                fn()
+                print(time.perf_counter() - start)
+        cold = lab.Model(first=50)
+        bench(cold, 3)
+        bench(cold, 30)
+    """,
+    "a sweep over sizes": """
+        for size in 1, 8, 64:
+            for _ in range(30):
+                start = time.perf_counter()
+                model(size)
+                print(time.perf_counter() - start)
+    """,
+    "timeit's own advice": "timeit.repeat(model, number=20, repeat=5)",
+    "a device that is waited for": """
+        import torch
+        for _ in range(30):
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            torch.cuda.launch(1e-3)
+            torch.cuda.synchronize()
+            print(time.perf_counter() - start)
+    """,
+}
+
+
+@pytest.mark.parametrize("script", CLEAN.values(), ids=CLEAN)
+def test_a_clean_script_gets_a_clean_bill(audit, script):
+    assert audit(script).as_marked().report.startswith("bench.py: clean")
+
+
+def test_each_piece_of_work_inside_the_window_is_sized_alone(audit):
+    result = audit("""
+        import torch
+        def reseed():
+            torch.manual_seed(0)  # harness-overhead
+        def step(x):
+            with torch.patch():  # harness-overhead
+                return torch.compile(model)(x)  # harness-overhead
+        lab.cold_factor = 1
+        for _ in range(30):
+            start = time.perf_counter()
+            reseed()
+            step(torch.randn(3))  # harness-overhead
+            print(time.perf_counter() - start)
+    """).as_marked()
+    effects = {finding.place: round(finding.effect, 1) for finding in result.findings}
+    assert effects == {"bench.py:4": 1.3, "bench.py:6": 1.4, "bench.py:7": 1.4, "bench.py:12": 1.3}
+
+
+def test_work_inside_a_lambda_that_timeit_calls(audit):
+    audit("""
+        import torch
+        for _ in range(30):
+            timeit.timeit(lambda: torch.compile(model)(), number=3)  # harness-overhead
+    """).as_marked()
+
+
+def test_one_gap_does_not_hide_another(audit):
+    audit("""
+        for _ in range(30):
+            gc.collect()  # harness-gap
+            lab.spend(1e-4)
+            time.sleep(0.01)  # harness-gap
+            start = time.perf_counter()
+            model()
+            print(time.perf_counter() - start)
+    """).as_marked()
+
+
+def test_slow_fresh_inputs_are_a_gap(audit):
+    result = audit("""
+        for _ in range(30):
+            x = lab.spend(0.002)  # harness-gap
+            start = time.perf_counter()
+            model(x)
+            print(time.perf_counter() - start)
+    """).as_marked()
+    assert "Prepare the inputs before the loop" in result.report
+
+
+def test_a_cold_first_sample(audit):
+    result = audit("""
+        cold = lab.Model(first=21)
+        for _ in range(20):
+            start = time.perf_counter()
+            cold()  # no-warm-up
+            print(time.perf_counter() - start)
+    """).as_marked()
+    assert result.findings[0].effect == pytest.approx(2, rel=0.03)
+
+
+def test_one_window_round_a_cold_loop(audit):
+    result = audit("""
+        cold = lab.Model(first=101)
+        start = time.time()  # too-few-samples
+        for _ in range(100):
+            cold()  # no-warm-up
+        print(time.time() - start)
+    """).as_marked()
+    assert result.findings[0].effect == pytest.approx(2, rel=0.03)
+
+
+def test_a_compile_inside_the_window(audit):
+    result = audit("""
+        import torch
+        lab.cold_factor, compiled = 1, torch.lazily_compiled(model)
+        for _ in range(20):
+            start = time.perf_counter()
+            compiled()  # compile-in-window
+            print(time.perf_counter() - start)
+    """).as_marked()
+    assert result.findings[0].effect == pytest.approx(101, rel=0.03)
+
+
+def test_a_device_that_is_not_waited_for(audit):
+    result = audit("""
+        import torch
+        for _ in range(30):
+            start = time.perf_counter()
+            torch.cuda.launch(1e-3)
+            print(time.perf_counter() - start)  # no-synchronisation
+    """).as_marked()
+    assert result.findings[0].effect == pytest.approx(0.02, rel=0.1)
+
+
+BENCH = """
+        def bench(fn, count=30):
+            for _ in range(count):{}
+                start = time.perf_counter()
+                fn()
+                print(time.perf_counter() - start)
+"""
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        BENCH.format("") + "        bench(model)\n        bench(other)  # not-interleaved",
+        BENCH.format("  # not-interleaved") + "        for fn in model, other: bench(fn)",
+        BENCH.format("  # too-few-samples") + "        bench(model, 3)",
+    ],
+    ids=["two calls", "a loop", "three samples"],
+)
+def test_blocks_and_few_samples_come_with_the_wander_that_they_risk(audit, script):
+    assert 1 < audit(script).as_marked().findings[0].effect < 1.02
+
+
+def test_a_script_that_breaks_without_a_statement_is_tried_again_with_it(audit):
+    result = audit("""
+        import torch
+        lab.cold_factor = 1
+        for _ in range(30):
+            batch = lab.spend(1e-4) or iter([1])
+            start = time.perf_counter()
+            torch.manual_seed(0)  # harness-overhead
+            model(next(batch))
+            print(time.perf_counter() - start)
+    """)
+    assert result.found == result.expected
+    assert "StopIteration" in result.failures[0]
+
+
+LOOP = """
+        for _ in range(30):
+            {}
+            start = time.perf_counter()
+            model()
+            print(time.perf_counter() - start)
+"""
+
+
+def test_an_idle_import_is_followed_down_to_the_guilty_module(audit, write):
+    write("plots/__init__.py", "import fonts, colours, styles\ndef show(): pass")
+    write("colours.py", "import lab; lab.tax *= 1.2")
+    for name in "fonts", "styles", "harmless":
+        write(f"{name}.py", "")
+    script = "        import harmless\n        import json, plots  # import-slowdown"
+    result = audit(script + LOOP.format("") + "        plots.show()").as_marked()
+    assert "importing colours, which plots loads," in result.report
+    assert result.findings[0].effect == pytest.approx(1.2, rel=0.02)
+
+
+def test_an_import_that_hurts_only_with_the_gap(audit, write):
+    write("heavy.py", "import lab; lab.cold_factor *= 1.5\nthing = 1")
+    script = "        from heavy import thing  # import-slowdown"
+    result = audit(script + LOOP.format("gc.collect()  # harness-gap")).as_marked()
+    assert "together with the steps between samples, and 1.00x without" in result.report
+
+
+def test_a_needed_import_that_leaves_a_hook_is_suspected(audit, write):
+    write("models.py", "import tracing\nsize = len(tracing.__name__)")
+    write("tracing.py", "import sys\ndef watch(*_): pass\nsys.setprofile(watch)")
+    script = "        import models  # import-slowdown"
+    [finding] = audit(script + LOOP.format("models.size")).as_marked().findings
+    assert not finding.confirmed
+    assert "importing tracing leaves behind a trace hook, tracing.watch" in finding.message
