@@ -3,12 +3,13 @@
 import argparse
 import importlib
 
-NAMES = ("error", "sensitivity", "coverage", "floor", "scaling", "alexnet", "findings")
+NAMES = ("error", "sensitivity", "coverage", "floor", "scaling", "alexnet", "harness", "findings")
+ON_A_GPU = ("gpu", "gpu_harness")
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)} or gpu")
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES + ON_A_GPU))
 names = parser.parse_args().names or NAMES
-if unknown := set(names) - {*NAMES, "gpu"}:
+if unknown := set(names) - {*NAMES, *ON_A_GPU}:
     parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
 # `findings` comes last, since its tracers and compiles leave the process changed.
 for name in names:

@@ -7,14 +7,18 @@ from itertools import pairwise
 
 def mlp():
     """A call of 0.1 to 0.2 ms through an eight-layer perceptron."""
+    model, x = mlp_and_input()
+    return lambda: model(x)
+
+
+def mlp_and_input():
     import torch
     from torch import nn
 
     torch.manual_seed(0)
     layers = [layer for _ in range(8) for layer in (nn.Linear(64, 64), nn.ReLU())]
     model = nn.Sequential(*layers).eval().requires_grad_(False)
-    x = torch.randn(16, 64)
-    return lambda: model(x)
+    return model, torch.randn(16, 64)
 
 
 def hashers(ratio, seconds=1e-4):

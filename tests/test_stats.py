@@ -6,11 +6,14 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ptiming.analysis.effects import weigh
+from ptiming.data.settings import Settings
 from ptiming.stats.centres import column_medians, dense_centre, median, quantile
 from ptiming.stats.decay import disturbed_length
 from ptiming.stats.intervals import median_interval, paired_interval, typical_difference
 from ptiming.stats.signs import anytime_rank, lopsidedness
 from ptiming.stats.student import critical_value
+from ptiming.stats.trimmed import trimmed_interval
 
 values = st.lists(st.floats(-50, 50, allow_subnormal=False), min_size=1, max_size=200).map(np.array)
 alphas = st.sampled_from([0.2, 0.05, 0.01, 0.001])
@@ -121,3 +124,23 @@ def test_faults_show_a_disturbance_that_noise_hides():
     faults = np.zeros_like(table)
     faults[:, :2] = 0.02
     assert disturbed_length(table, faults) == 2
+
+
+@given(st.lists(st.floats(-5, 5), min_size=2, max_size=80))
+def test_the_trimmed_interval_is_scipys(values):
+    values = np.array(values)
+    share = (len(values) // (10 if len(values) < 20 else 5) + 0.1) / len(values)
+    low, high = trimmed_interval(values, 0.05)
+    assert (low + high) / 2 == pytest.approx(scipy.stats.trim_mean(values, share), abs=1e-9)
+    if len(values) < 10 and values.std() > 1e-6:
+        expected = scipy.stats.ttest_1samp(values, 0).confidence_interval()
+        assert (low, high) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("noise", ["normal", "laplace"])
+def test_an_effect_at_the_margin_is_seldom_confirmed_however_often_we_look(noise):
+    generator, wrong = np.random.default_rng(0), 0
+    for _ in range(200):
+        logs = np.log(1.02) + getattr(generator, noise)(0, 0.03, 16)
+        wrong += any(weigh(logs[:count], Settings()).is_confirmed for count in range(1, 17))
+    assert wrong <= 10

@@ -45,13 +45,14 @@ PIP = ("-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-deps"
 PYTEST = ("-m", "pytest", "-p", "no:cacheprovider", "--tb=short", "-v")
 # 580 seconds in all.
 STAGES = (
-    Stage("Build", 150, (*PIP, "--target", str(SITE), "."), is_needed=True),
+    Stage("Build", 110, (*PIP, "--target", str(SITE), "."), is_needed=True),
     Stage("Doctor", 20, ("-m", "ptiming", "doctor")),
     Stage("Driver", 10, ("-c", "from ptiming import cuda; print(cuda.clocks())"), is_needed=True),
-    Stage("Conformance", 80, (*PYTEST, "tests/cuda/test_conformance.py")),
-    Stage("Real models", 190, (*PYTEST, "--capture=no", "tests/gpu")),
-    Stage("Triton example", 30, ("examples/triton_softmax.py",)),
+    Stage("Conformance", 60, (*PYTEST, "tests/cuda/test_conformance.py")),
+    Stage("Real models", 150, (*PYTEST, "--capture=no", "tests/gpu")),
+    Stage("Triton example", 20, ("examples/triton_softmax.py",)),
     Stage("Benchmark", 100, ("-m", "bench", "gpu")),
+    Stage("Harness", 110, ("-m", "bench", "gpu_harness")),
 )
 
 

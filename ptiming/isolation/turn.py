@@ -1,5 +1,6 @@
 """A short stretch of timing, which a parent compares with another process's."""
 
+import math
 from typing import NamedTuple
 
 
@@ -16,4 +17,4 @@ class Turn(NamedTuple):
     seconds: float
     faults: float = 0.0
     gc_seconds: float = 0.0
-    allocator_trips: float = 0.0
+    allocator_trips: float = math.nan  # Off CUDA, it stays so.

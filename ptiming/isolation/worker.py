@@ -36,6 +36,7 @@ class Worker:
         self._settings = settings
         self._steps: deque[Step | None] = deque()
         self._output = FirstOutput()
+        self._allocator: AllocatorProbe | None = None
         self._held = contextlib.ExitStack()
         with _refusing_bad_input():
             self._workload = workload_of(job, job.setup if job.between is None else self._prepare)
@@ -59,6 +60,7 @@ class Worker:
         self.run = self._session.run
         self.run.host.begin()
         if self.run.gpu is not None:
+            self._allocator = AllocatorProbe(self.run.gpu.index)
             self.run.gpu.read(len(self.run.samples))
         return [pace.sample_ns * 1e-9 for pace in self.run.paces]
 
@@ -74,14 +76,11 @@ class Worker:
         return {gauge: self._turn(gauge) for gauge in gauges}
 
     def take(self, side: int, count: int) -> Samples:
-        """So many timed samples, after a lead-in. A compile may leave fewer."""
+        """So many timed samples, after a lead-in."""
         lead_in = self._samples_in(side, _LEAD_IN_NS)
         roles = np.repeat([int(Role.WARM_UP), int(Role.PAIRED)], [lead_in, count])
         taken = self.run.take(np.full(len(roles), side), roles, NEVER_NS)
         return taken[lead_in:]
-
-    def take_untimed(self, side: int, count: int) -> None:
-        self.run.take(np.full(count, side), int(Role.WARM_UP), NEVER_NS)
 
     def time_after(self, side: int, steps: Sequence[Step | None], until_ns: int) -> Floats:
         """The seconds of one call after each step. The job needs a `between`."""
@@ -90,29 +89,35 @@ class Worker:
         self._steps.clear()
         return self.run.machine.ns_per_call(taken) * 1e-9
 
-    def _turn(self, gauge: Gauge) -> Turn:
-        side, run = gauge.side, self.run
-        if gauge.after_step:
-            self.take_untimed(side, self._samples_in(side, _LEAD_IN_NS))
-            until_ns = run.timer.now_ns() + _TURN_NS
-            first = self.time_after(side, [self.job.between], NEVER_NS)
-            more = self.time_after(side, [self.job.between] * _MOST_STEPS, until_ns)
-            return Turn(float(np.concatenate([first, more]).mean()))
+    def allocator_trips(self) -> float:
+        """A running count of the trips of torch's CUDA allocator to the driver, or else NaN."""
+        trips = None if self._allocator is None else self._allocator.trips()
+        return math.nan if trips is None else trips
 
-        probe = None if run.gpu is None else AllocatorProbe(run.gpu.index)
-        first_row, trips = len(run.samples), (probe and probe.trips()) or 0
-        timed = self.take(side, self._samples_in(side, _TURN_NS))
-        trips = ((probe and probe.trips()) or 0) - trips
+    def _turn(self, gauge: Gauge) -> Turn:
+        run, first_row, trips = self.run, len(self.run.samples), self.allocator_trips()
+        if gauge.after_step:
+            timed = self._take_after_steps(gauge.side)
+        else:
+            timed = self.take(gauge.side, self._samples_in(gauge.side, _TURN_NS))
         times_ns, calls = run.machine.ns_per_call(timed), int(timed["calls"].sum())
-        # A pace that was found beside a starting child may be far out.
-        pace = run.paces[side]
-        pace.call_ns = math.sqrt(pace.call_ns * median(times_ns))
+        counted = timed if gauge.after_step else run.samples[first_row:]
+        if not gauge.after_step:  # A pace that was found in a burst of noise may be far out.
+            pace = run.paces[gauge.side]
+            pace.call_ns = math.sqrt(pace.call_ns * median(times_ns))
         return Turn(
             seconds=float(times_ns.mean()) * 1e-9,
             faults=float(timed["minor_faults"].sum() + timed["major_faults"].sum()) / calls,
             gc_seconds=float(timed["gc_ns"].sum()) / calls * 1e-9,
-            allocator_trips=trips / int(run.samples["calls"][first_row:].sum()),
+            allocator_trips=(self.allocator_trips() - trips) / int(counted["calls"].sum()),
         )
+
+    def _take_after_steps(self, side: int) -> Samples:
+        self.take(side, 0)
+        first_row, until_ns = len(self.run.samples), self.run.timer.now_ns() + _TURN_NS
+        self.time_after(side, [self.job.between], NEVER_NS)
+        self.time_after(side, [self.job.between] * _MOST_STEPS, until_ns)
+        return self.run.samples[first_row:]
 
     def _samples_in(self, side: int, span_ns: int) -> int:
         sample_ns = self.run.paces[side].sample_ns

@@ -283,3 +283,18 @@ def test_graphs_that_are_recorded_again_among_the_samples_are_named(torch, gpu):
     compiled = torch.reduce_overhead(model, model, records={2, *range(10, 9999, 5)})
     findings = {f.code: f for f in ptiming.compare(model, compiled, budget=3).findings}
     assert "more during the timed samples" in findings["cudagraphs-skipped"].message
+
+
+def test_diagnose_counts_the_misses_that_a_step_causes(torch, gpu, monkeypatch):
+    def call():
+        torch.allocate(1)
+        gpu.launch(2e-4)
+
+    def waiting(seconds, *_):
+        return lambda: gpu.host(seconds)
+
+    for name in "sleeping", "spinning":
+        monkeypatch.setattr(f"ptiming.isolation.diagnose.gap.{name}", waiting)
+    result = ptiming.diagnose(call, between=torch.empty_cache, budget=1)
+    assert "The step itself is the cause" in result.findings[0].message
+    assert "2 allocator misses for each" in result.trials[0].note

@@ -1,6 +1,7 @@
 """Real torch on a real GPU. `make gpu-check` runs these, and keeps the reports that they print."""
 
 import os
+import textwrap
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ import torch
 import ptiming
 from bench.resnet import resnet18
 from examples.transformer import WIDTH, Block, eager_and_compiled
+from ptiming.cli import main
 from tests.helpers import codes, prose, run_python
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -142,3 +144,26 @@ def test_resnet_matches_though_its_convolutions_use_tf32():
     with torch.no_grad():
         result = shown(ptiming.compare(model, torch.compile(model), args=x, budget=BUDGET))
     assert "outputs match" in prose(result)
+
+
+def test_an_audit_sees_events_and_a_missing_wait(tmp_path):
+    (script := tmp_path / "bench.py").write_text(
+        textwrap.dedent("""
+            import time, torch
+            x = torch.randn(2048, 2048, device="cuda")
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            for _ in range(30):
+                began = time.perf_counter()
+                x @ x
+                elapsed = time.perf_counter() - began
+                start.record()
+                x @ x
+                end.record()
+                torch.cuda.synchronize()
+                start.elapsed_time(end)
+        """)
+    )
+    assert main(["audit", "--budget", "4", "--json", str(tmp_path / "out.json"), str(script)]) == 0
+    result = ptiming.load(tmp_path / "out.json")
+    assert "no-synchronisation" in codes(result)
+    assert "by CUDA events" in prose(result)

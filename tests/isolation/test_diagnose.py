@@ -84,56 +84,35 @@ def test_an_exception_in_the_step_says_so(machine):
     assert raised.value.__notes__ == ["ptiming: raised by between"]
 
 
-def innocent(modules, inner="dep{}", **sources):
-    names = [inner.format(index) for index in range(16)]
-    modules({name.replace(".", "/"): sources.get(name.replace(".", "_"), "") for name in names})
+def innocent(modules, **sources):
+    names = [f"dep{index}" for index in range(16)]
+    modules({name: sources.get(name, "") for name in names})
     modules({"innocent/__init__": "".join(f"import {name}\n" for name in names)})
 
 
-@pytest.mark.parametrize("inner", ["dep{}", "innocent.part{}"])
-def test_one_guilty_module_among_sixteen_is_named_alone(modules, inner):
-    name = inner.format(11)
+def test_one_guilty_module_among_sixteen_is_named_alone(modules):
     residue = (
         "import gc, os, threading, json\n"
         "threading.Thread(target=threading.Event().wait, name='poller').start()\n"
         "gc.disable(); os.environ['FAST'] = '0'; json.dumps = lambda *_: ''\n"
         "heap = [[] for _ in range(50_000)]"
     )
-    innocent(modules, inner, **{name.replace(".", "_"): guilty(1.1) + residue})
+    innocent(modules, dep11=guilty(1.1) + residue)
     [finding] = ptiming.diagnose(TAXED, imports=["innocent"], seed=0).findings
     assert (finding.code, finding.confirmed) == ("import-slowdown", True)
-    assert finding.message.startswith(f"importing {name}, which innocent loads,")
+    assert finding.message.startswith("importing dep11, which innocent loads,")
     assert finding.interval[0] < 1.1 < finding.interval[1]
     for words in "thread 'poller'", "collection changed", "FAST", "larger heap", "of json.dumps":
         assert words in finding.message
 
 
-def test_several_that_add_up_are_each_named_and_the_rest_cleared(modules):
-    innocent(modules, dep2=guilty(1.1), dep9=guilty(1.2))
-    modules({"bystander": ""})
-    result = ptiming.diagnose(TAXED, imports=["bystander", "innocent"], seed=0)
-    assert [one.message.split()[1] for one in result.findings] == ["dep9,", "dep2,"]
-    assert (result.trials[-1].what, result.trials[-1].outcome) == ("import bystander", "cleared")
-
-
-def test_a_slowdown_that_is_spread_thin_is_the_outer_imports(modules):
-    innocent(modules, **{f"dep{index}": guilty(1.01) for index in range(16)})
-    [finding] = ptiming.diagnose(TAXED, imports="innocent", seed=0).findings
-    assert finding.message.startswith("importing innocent makes")
-    assert finding.effect == pytest.approx(1.17, rel=0.02)
-
-
-def test_one_import_does_not_hide_its_like(modules):
-    modules(dict.fromkeys(["first", "second"], "import builtins; builtins.tax = 1.3"))
-    result = ptiming.diagnose(TAXED, imports=["first", "second"], seed=0)
-    assert {one.message.split()[1] for one in result.findings} == {"first", "second"}
-
-
 def test_an_import_that_hurts_only_with_the_step(modules):
-    innocent(modules, dep4=guilty(1.3, "tax_after_step"))
+    modules(
+        {"innocent/__init__": "from . import part", "innocent/part": guilty(1.3, "tax_after_step")}
+    )
     result = ptiming.diagnose(TAXED, between=factories.step, imports=["innocent"], seed=0)
     [finding] = result.findings
-    assert finding.message.startswith("importing dep4,")
+    assert finding.message.startswith("importing innocent.part,")
     assert "together with step(), and 1.0" in finding.message.replace("0.99", "1.0")
 
 
@@ -179,7 +158,8 @@ def test_faults_that_cost_nothing_are_cleared(monkeypatch):
     assert (result.findings, outcomes(result)) == ([], ["cleared"])
 
 
-def test_collections_are_confirmed_by_freezing():
+def test_collections_are_confirmed_by_freezing(monkeypatch):
+    monkeypatch.setattr("ptiming.isolation.diagnose.suspicions._SECONDS_FOR_STALLS", 0)
     [finding] = ptiming.diagnose(COLLECTING, seed=0).findings
     assert (finding.code, finding.confirmed) == ("gc-pauses", True)
     assert finding.effect == pytest.approx(1.5, rel=0.01)

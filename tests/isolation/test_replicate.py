@@ -106,6 +106,7 @@ def test_a_factory_in_a_file_or_in_an_unguarded_main(tmp_path):
     assert printed.count("outputs match") == 2
 
 
+@pytest.mark.slow
 def test_children_get_torchs_settings_shared_storage_and_compiled_code():
     printed = run_python("""
         import torch, ptiming

@@ -120,8 +120,7 @@ def _cold_start(one: Timed, again: Repeats | None) -> Finding | None:
         side=None,
         message=(
             f"the first sample of {one.name} is cold in both runs: {duration(cold)}, against "
-            f"{duration(usual)} later. That makes the mean of {counted(len(one.windows), 'sample')} "
-            f"{factor(effect)} the steady time."
+            f"{duration(usual)} later. That makes the mean {factor(effect)} the steady time."
         ),
         remedy=f"Make a few untimed calls before {where(one.loop_line)}.",
         confirmed=True,

@@ -32,6 +32,7 @@ class GapResult:
     call_seconds: float
     effects: dict[str, Effect]  # On the next call.
     after_untimed: dict[int, Effect]  # What is left of the step's, after so many calls.
+    allocator_trips: float  # For each step, on CUDA; or else NaN.
 
 
 @dataclass
@@ -81,7 +82,7 @@ def _try_gap(worker: Worker, side: int, settings: Settings, seconds: float) -> G
     began_ns = now_ns()
     step, nothing = _Timed(worker.job.between or int, now_ns), _Timed(int, now_ns)
     episodes = _Episodes(_tail_length(worker, side, step, settings.margin))
-    sides = len(worker.job.callables)
+    sides, trips = len(worker.job.callables), worker.allocator_trips()
     while True:
         round_began_ns, wait = now_ns(), median(np.array(step.seconds[-5:]))
         arms: dict[str, Step] = {
@@ -112,6 +113,7 @@ def _try_gap(worker: Worker, side: int, settings: Settings, seconds: float) -> G
             for count in _UNTIMED_CALLS
             if count < episodes.tail
         },
+        allocator_trips=(worker.allocator_trips() - trips) / rounds,
     )
 
 

@@ -1,5 +1,7 @@
 """The experiment on the step between samples, as a finding and trials."""
 
+import math
+
 from ptiming.analysis.causes.harness_gap import CODE
 from ptiming.analysis.effects import Effect
 from ptiming.data.finding import Finding, SideLabel
@@ -16,9 +18,10 @@ def enter_gap(
     casebook: Casebook, result: GapResult, step: str, name: str, side: SideLabel | None
 ) -> None:
     effect, on = result.effects[STEP], "" if side is None else f", on {name}"
-    casebook.trials.append(
-        effect.as_trial(CODE, side, f"{step} between samples{on}", duration(result.step_seconds))
-    )
+    note = duration(result.step_seconds)
+    if not math.isnan(result.allocator_trips):
+        note += f"; {result.allocator_trips:.2g} allocator misses for each"
+    casebook.trials.append(effect.as_trial(CODE, side, f"{step} between samples{on}", note))
     if not effect.is_confirmed:
         return
     for arm in SLEEP, SPIN:

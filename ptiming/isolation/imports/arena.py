@@ -45,6 +45,7 @@ class Pair:
     """Two fresh processes, of which the second has imported more."""
 
     levels: dict[Gauge, float]
+    allocator_trips: dict[Gauge, tuple[float, float]]  # For a call, in each of the two.
     left_behind: list[str]
     shared: frozenset[str]  # The modules of the first.
     events: list[list[Event]]  # Of each import of the second.
@@ -60,10 +61,14 @@ class Arena:
 
     def pair(self, less: Stop, more: Stop, gauges: Sequence[Gauge], module: str) -> Pair | None:
         with self._nursery.surviving(), self._assembled(less, more) as rivals:
-            standings = race(rivals, gauges, self._coin)[1]
+            before, after = race(rivals, gauges, self._coin)
             control, treated = (rival.child for rival in rivals)
             return Pair(
-                levels={gauge: standing.level for gauge, standing in standings.items()},
+                levels={gauge: after[gauge].level for gauge in gauges},
+                allocator_trips={
+                    gauge: (before[gauge].mean.allocator_trips, after[gauge].mean.allocator_trips)
+                    for gauge in gauges
+                },
                 shared=control.turn(loaded_modules),
                 events=treated.turn(events_by_import),
                 left_behind=left_behind(

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from ptiming.analysis.effects import Effect
 from ptiming.data.diagnosis import IMPORT_SLOWDOWN, Trial
 from ptiming.data.finding import Finding, SideLabel
@@ -29,13 +31,14 @@ def enter_charges(
             untested = Trial(IMPORT_SLOWDOWN, None, what, "untested", note=charge.untested)
             casebook.trials.append(untested)
             continue
-        note = f"{counted(len(charge.pairs), 'pair')} of processes"
         for gauge, effect in effects.items():
             on = (
                 f", on {names[gauge.side]}" * (len(names) > 1) + f", with {step}" * gauge.after_step
             )
             casebook.trials.append(
-                effect.as_trial(IMPORT_SLOWDOWN, labels[gauge.side], what + on, note)
+                effect.as_trial(
+                    IMPORT_SLOWDOWN, labels[gauge.side], what + on, _note(charge, gauge)
+                )
             )
         if (signs := charge.signs(casebook.settings)) and what not in blamed:
             blamed.add(what)
@@ -80,6 +83,14 @@ def _finding(
         interval=effect.interval,
         place=charge.suspects[0].place,
     )
+
+
+def _note(charge: Charge, gauge: Gauge) -> str:
+    note = f"{counted(len(charge.pairs), 'pair')} of processes"
+    without, with_it = np.mean([pair.allocator_trips[gauge] for pair in charge.pairs], axis=0)
+    if np.isnan(without):
+        return note
+    return f"{note}; {with_it:.2g} allocator misses a call, and {without:.2g} without"
 
 
 def _culprit(charge: Charge) -> str:
