@@ -127,7 +127,9 @@ class Levels:
 
     def _z(self, lower: Sequence[int], upper: Sequence[int]) -> float:
         repeats = self._samples.values()
-        squares = sum(math.hypot(*levels) ** 2 - sum(levels) ** 2 / len(levels) for levels in repeats)
+        squares = sum(
+            math.hypot(*levels) ** 2 - sum(levels) ** 2 / len(levels) for levels in repeats
+        )
         freedom = sum(len(levels) - 1 for levels in repeats)
         variance = (squares + _WEIGHT_OF_GUESS * _USUAL_SCATTER**2) / (freedom + _WEIGHT_OF_GUESS)
         shares = sum(1 / len(self._values(cuts)) for cuts in (lower, upper))

@@ -7,7 +7,7 @@ from ptiming.api.running import seed_or_fresh
 from ptiming.cli.output import show_and_save, writable
 from ptiming.data.errors import UsageError
 from ptiming.data.settings import Settings, checked_timeout
-from ptiming.isolation.audit.auditor import AUTOMATIC_SECONDS, Auditor
+from ptiming.isolation.audit.auditor import audit
 from ptiming.isolation.audit.records import Script
 from ptiming.isolation.audit.source import source_of
 from ptiming.isolation.casebook import Casebook
@@ -63,7 +63,7 @@ def run(options: argparse.Namespace) -> None:
         raise UsageError("--json names the script itself")
 
     with progress_bar(None) as observer:
-        inquiry = Auditor(script, Casebook(settings, AUTOMATIC_SECONDS, observer), timeout).run()
+        inquiry = audit(script, Casebook(settings, observer), timeout)
     show_and_save(Diagnosis(inquiry), out)
 
 

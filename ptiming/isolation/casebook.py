@@ -10,6 +10,8 @@ from ptiming.data.failure import Failure
 from ptiming.data.finding import Finding, size_of
 from ptiming.data.settings import Settings
 
+_AUTOMATIC_SECONDS = 170
+
 
 class Allowance:
     def __init__(self, seconds: float, now: Callable[[], float] = time.monotonic) -> None:
@@ -25,16 +27,14 @@ class Allowance:
 
 
 class Casebook:
-    def __init__(
-        self, settings: Settings, automatic_seconds: float, observer: Callable[[str, float], None]
-    ) -> None:
+    def __init__(self, settings: Settings, observer: Callable[[str, float], None]) -> None:
         self.settings = settings
         self.coin = random.Random(settings.seed)
         self.findings: list[Finding] = []
         self.trials: list[Trial] = []
         self._observer = observer
         self._began = time.monotonic()
-        self._total = automatic_seconds if settings.budget is None else settings.budget
+        self._total = _AUTOMATIC_SECONDS if settings.budget is None else settings.budget
         self.allowance = Allowance(self._total)
 
     def announce(self, stage: str) -> None:

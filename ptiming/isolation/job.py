@@ -47,7 +47,8 @@ def open_job(parcel: Parcel, counts: Container[int]) -> Job:
 
 
 def inherit_on_import(inheritance: Inheritance) -> None:
-    after_import("torch", partial(inherit, inheritance))
+    for module, values in inheritance.items():
+        after_import(module, partial(inherit, module, values))
 
 
 def scramble_heap(seed: int) -> None:

@@ -15,7 +15,7 @@ def diagnosis_report(inquiry: Inquiry) -> RenderableType:
     cost = [counted(len(inquiry.trials), "trial"), duration(inquiry.seconds)]
     if inquiry.processes:
         cost.insert(1, counted(inquiry.processes, "process"))
-    is_clean = not inquiry.findings and not _open_trials(inquiry)
+    is_clean = not (inquiry.findings or inquiry.failures or _open_trials(inquiry))
     body = [
         *(line((text, "")) for text in inquiry.timed),
         facts(cost),
@@ -33,6 +33,8 @@ def _headline(inquiry: Inquiry) -> str:
         return f"{inquiry.subject}: {counted(len(inquiry.findings), 'finding')}: {listed(codes)}"
     if unsettled := _open_trials(inquiry):
         return f"{inquiry.subject}: nothing found, with {counted(unsettled, 'trial')} left open"
+    if failed := len(inquiry.failures):
+        return f"{inquiry.subject}: nothing found, but {counted(failed, 'process')} failed"
     return f"{inquiry.subject}: clean"
 
 

@@ -8,26 +8,32 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ptiming.torch_adapter.loaded import loaded_torch
 
-Inheritance: TypeAlias = dict[str, Any]
+# For each module, what to set once it is imported.
+Inheritance: TypeAlias = dict[str, dict[str, Any]]
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
+_CONFIGS = ("torch._dynamo.config", "torch._inductor.config", "torch._functorch.config")
+_SET_BY_TORCH = ("compile_threads",)
 _entered = contextlib.ExitStack()  # For the life of the child.
 
 
 class _Setting(NamedTuple):
+    stock: object  # Not passed on: the child's own variables, or its torch, may choose otherwise.
     read: Callable[[Any], object]
     write: Callable[[Any, Any], object]
 
 
-def _attribute(owner: Callable[[Any], object], name: str) -> _Setting:
+def _backend(owner: str, name: str, stock: object) -> _Setting:
     return _Setting(
-        lambda torch: getattr(owner(torch), name),
-        lambda torch, value: setattr(owner(torch), name, value),
+        stock,
+        lambda torch: getattr(getattr(torch.backends, owner), name),
+        lambda torch, value: setattr(getattr(torch.backends, owner), name, value),
     )
 
 
 def _autocast(kind: str) -> _Setting:
     return _Setting(
+        False,
         lambda torch: torch.is_autocast_enabled(kind) and _name(torch.get_autocast_dtype(kind)),
         lambda torch, dtype: _entered.enter_context(torch.autocast(kind, getattr(torch, dtype))),
     )
@@ -39,8 +45,16 @@ def _threads(torch: Any) -> tuple[int, list[str | None]]:
 
 def _set_threads(torch: Any, parents: tuple[int, list[str | None]]) -> None:
     """Unless an Environment or an import has asked for others: that is what is being tested."""
-    if _threads(torch)[1] == parents[1]:
+    count, variables = _threads(torch)
+    if variables == parents[1] and count != parents[0]:
         torch.set_num_threads(parents[0])
+
+
+def _matmul_precision(torch: Any) -> str:
+    try:
+        return str(torch.get_float32_matmul_precision())
+    except RuntimeError:  # It was set by the newer names.
+        return "high" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "highest"
 
 
 def _name(dtype: object) -> str:
@@ -49,54 +63,75 @@ def _name(dtype: object) -> str:
 
 _MODES = {
     "inference mode": _Setting(
+        False,
         lambda torch: torch.is_inference_mode_enabled(),
         lambda torch, _: _entered.enter_context(torch.inference_mode()),
     ),
     "grad mode": _Setting(
-        lambda torch: torch.is_grad_enabled(), lambda torch, on: torch.set_grad_enabled(on)
+        True, lambda torch: torch.is_grad_enabled(), lambda torch, on: torch.set_grad_enabled(on)
     ),
     "CPU autocast": _autocast("cpu"),
     "CUDA autocast": _autocast("cuda"),
     "GPU": _Setting(
+        0,
         lambda torch: torch.cuda.is_initialized() and torch.cuda.current_device(),
         lambda torch, index: torch.cuda.set_device(index),
     ),
 }
 _SETTINGS = _MODES | {
-    "threads": _Setting(_threads, _set_threads),
+    "threads": _Setting(None, _threads, _set_threads),
     "default dtype": _Setting(
+        "float32",
         lambda torch: _name(torch.get_default_dtype()),
         lambda torch, dtype: torch.set_default_dtype(getattr(torch, dtype)),
     ),
+    "default device": _Setting(
+        "cpu",
+        lambda torch: str(torch.get_default_device()),
+        lambda torch, device: torch.set_default_device(device),
+    ),
     "flush-to-zero": _Setting(
-        lambda _: sys.float_info.min / 2 == 0, lambda torch, on: torch.set_flush_denormal(on)
+        False, lambda _: sys.float_info.min / 2 == 0, lambda torch, on: torch.set_flush_denormal(on)
     ),
     "deterministic algorithms": _Setting(
+        False,
         lambda torch: torch.are_deterministic_algorithms_enabled(),
         lambda torch, on: torch.use_deterministic_algorithms(on),
     ),
     "matmul precision": _Setting(
-        lambda torch: torch.backends.cuda.matmul.fp32_precision == "tf32",
-        lambda torch, on: torch.set_float32_matmul_precision("high" if on else "highest"),
+        "highest", _matmul_precision, lambda torch, name: torch.set_float32_matmul_precision(name)
     ),
-    "cudnn.benchmark": _attribute(lambda torch: torch.backends.cudnn, "benchmark"),
-    "mkldnn.enabled": _attribute(lambda torch: torch.backends.mkldnn, "enabled"),
+    "cudnn.benchmark": _backend("cudnn", "benchmark", False),
+    "mkldnn.enabled": _backend("mkldnn", "enabled", True),
 }
 
 
 def bequeath(modes_only: bool = False) -> Inheritance:
-    found, torch = {}, loaded_torch()
-    for name in (_MODES if modes_only else _SETTINGS) if torch else ():
+    if (torch := loaded_torch()) is None:
+        return {}
+    found = {}
+    for name, setting in (_MODES if modes_only else _SETTINGS).items():
         with contextlib.suppress(AttributeError, RuntimeError):
-            found[name] = _SETTINGS[name].read(torch)
-    return found
+            if (value := setting.read(torch)) != setting.stock:
+                found[name] = value
+    configs = {} if modes_only else {name: _changes(sys.modules.get(name)) for name in _CONFIGS}
+    return {"torch": found} | configs
 
 
-def inherit(inheritance: Inheritance) -> None:
-    """Only what differs is set, so that a plain parent has a plain child."""
-    torch = loaded_torch()
-    for name, value in inheritance.items():
-        setting = _SETTINGS[name]
+def inherit(module: str, values: dict[str, Any]) -> None:
+    """Once `module` has been imported. What another torch lacks is passed over."""
+    for name, value in values.items():
         with contextlib.suppress(AttributeError):
-            if setting.read(torch) != value:
-                setting.write(torch, value)
+            if module == "torch":
+                _SETTINGS[name].write(loaded_torch(), value)
+            else:
+                setattr(sys.modules[module], name, value)
+
+
+def _changes(config: Any) -> dict[str, Any]:
+    changed = config._get_dict(skip_default=True) if hasattr(config, "_get_dict") else {}
+    return {
+        name: value
+        for name, value in changed.items()
+        if isinstance(value, bool | int | float | str | None) and name not in _SET_BY_TORCH
+    }

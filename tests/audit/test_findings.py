@@ -16,6 +16,14 @@ CLEAN = {
             model()
             print(time.perf_counter() - start)
     """,
+    "an untimed call, which a spin could not replace": """
+        lab.cold_factor = 1.2
+        for _ in range(30):
+            model()
+            start = time.perf_counter()
+            model()
+            print(time.perf_counter() - start)
+    """,
     "a step that is too short to matter": """
         for _ in range(30):
             lab.spend(1e-4)
@@ -33,6 +41,26 @@ CLEAN = {
             lab.spend(1e-3 if data[0] > data[1] else 1e-4)
             data.sort()
             print(time.perf_counter() - start)
+    """,
+    "a reset that the work needs, beside seeding that is too quick to matter": """
+        def refill(data):
+            lab.spend(1e-4)
+            data[:] = [1]
+        data = []
+        for _ in range(30):
+            refill(data)
+            start = time.perf_counter()
+            random.seed(0)
+            lab.spend(1e-3 if data and data.pop() else 1e-6)
+            print(time.perf_counter() - start)
+    """,
+    "a benchmark of seeding itself": """
+        import torch
+        times = []
+        for _ in range(30):
+            start = time.perf_counter()
+            torch.manual_seed(0)
+            times.append(time.perf_counter() - start)
     """,
     "a sleep that is the workload": """
         for _ in range(30):
@@ -119,6 +147,34 @@ def test_work_inside_a_lambda_that_timeit_calls(audit):
         for _ in range(30):
             timeit.timeit(lambda: torch.compile(model)(), number=3)  # harness-overhead
     """).as_marked()
+
+
+def test_work_in_some_passes_is_judged_by_the_mean(audit):
+    result = audit("""
+        lab.cold_factor = 1
+        for i in range(40):
+            start = time.perf_counter()
+            if i % 10 == 9:
+                gc.collect()  # harness-overhead
+            model()
+            print(time.perf_counter() - start)
+    """).as_marked()
+    assert result.findings[0].effect == pytest.approx(6, rel=0.03)
+
+
+def test_a_loop_that_cannot_be_repeated_is_not_called_clean(audit):
+    result = audit("""
+        import torch
+        batches = iter(range(30))
+        for _ in range(30):
+            batch = next(batches)
+            start = time.perf_counter()
+            torch.manual_seed(0)  # harness-overhead
+            model(batch)
+            print(time.perf_counter() - start)
+    """)
+    assert result.found == result.expected
+    assert "its loop cannot be repeated" in result.report
 
 
 def test_one_gap_does_not_hide_another(audit):
@@ -260,3 +316,10 @@ def test_a_needed_import_that_leaves_a_hook_is_suspected(audit, write):
     [finding] = audit(script + LOOP.format("models.size")).as_marked().findings
     assert not finding.confirmed
     assert "importing tracing leaves behind a trace hook, tracing.watch" in finding.message
+
+
+def test_a_name_that_a_helper_passes_on_is_not_idle(audit, write):
+    write("helpers.py", "from settings import SIZE")
+    write("settings.py", "SIZE = 3")
+    script = "        from helpers import SIZE" + LOOP.format("range(SIZE)")
+    assert audit(script).as_marked().report.startswith("bench.py: clean")

@@ -108,6 +108,59 @@ SHAPES = {
                         elapsed = time.perf_counter() - start
         Harness().run([("eager", model), ("compiled", other)])
     """,
+    "both readings on one line": """
+        for _ in range(30):
+            gc.collect()  # harness-gap
+            start = time.perf_counter(); model(); print(time.perf_counter() - start)
+    """,
+    "a counted while with an index": """
+        times, i = [0] * 30, 0
+        while i < 30:
+            gc.collect()  # harness-gap
+            start = time.perf_counter()
+            model()
+            times[i] = time.perf_counter() - start
+            i += 1
+    """,
+    "a loop that returns, in a coroutine": """
+        import asyncio, contextlib
+        @contextlib.asynccontextmanager
+        async def session():
+            yield
+        async def main(times):
+            while True:
+                async with session():
+                    gc.collect()  # harness-gap
+                    start = time.perf_counter()
+                    model()
+                    times.append(time.perf_counter() - start)
+                if len(times) >= 30:
+                    return times
+        asyncio.run(main([]))
+    """,
+    "rivals in alternate passes": """
+        def timed(fn):
+            gc.collect()  # harness-gap
+            start = time.perf_counter()
+            fn()
+            return time.perf_counter() - start
+        for i in range(30):
+            if i % 2:
+                timed(model)
+            else:
+                timed(other)
+    """,
+    "a workload that times itself": """
+        def work():
+            start = time.time()
+            model()
+            return time.time() - start
+        for _ in range(30):
+            gc.collect()  # harness-gap
+            start = time.perf_counter()
+            work()
+            elapsed = time.perf_counter() - start
+    """,
     "batches of data": """
         for index, batch in enumerate(iter([[1]] * 30)):
             gc.collect()  # harness-gap

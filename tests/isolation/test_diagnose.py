@@ -131,6 +131,16 @@ def test_an_import_that_crashes_is_reported(modules):
     assert "SIGABRT" in result.failures[0]
 
 
+def test_a_failed_process_is_no_clean_bill(modules, tmp_path):
+    flag = tmp_path / "flag"
+    modules(
+        {"flaky": f"import os\nif not os.path.exists('{flag}'): os.mkdir('{flag}'); os.abort()"}
+    )
+    result = ptiming.diagnose(TAXED, imports=["flaky"], seed=0)
+    assert outcomes(result) == ["cleared"]
+    assert "nothing found, but 1 process failed" in prose(result)
+
+
 def test_no_budget_clears_nobody(modules):
     modules({"harmless": ""})
     [trial] = ptiming.diagnose(TAXED, imports=["harmless"], budget=0).trials

@@ -50,7 +50,8 @@ class Processes:
         before, after = self.levels([less, more], PLAIN)
         return Pair({PLAIN: after - before}, {}, [], frozenset(), self.events(more))
 
-    anchored = contextlib.nullcontext
+    def anchored(self):
+        return contextlib.nullcontext(True)
 
     def hunt(self, budget=170):
         allowance = Allowance(budget, lambda: self.seconds)

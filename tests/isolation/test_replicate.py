@@ -111,6 +111,8 @@ def test_children_get_torchs_settings_shared_storage_and_compiled_code():
     printed = run_python("""
         import torch, ptiming
         torch.set_num_threads(1)
+        torch.set_float32_matmul_precision("medium")
+        torch._dynamo.config.recompile_limit = 3
         base = torch.arange(4.0)
         view, half = base[1:], base.bfloat16()
         function = torch.compile(lambda x: x + 1, backend="eager")
@@ -120,6 +122,8 @@ def test_children_get_torchs_settings_shared_storage_and_compiled_code():
         def make():
             assert torch.get_num_threads() == 1 and not torch.is_grad_enabled()
             assert module._compiled_call_impl is not None and half.tolist() == [0, 1, 2, 3]
+            assert torch.get_float32_matmul_precision() == "medium"
+            assert torch._dynamo.config.recompile_limit == 3
             base.add_(1)
             assert view.tolist() == [2, 3, 4]
             return (lambda x: x + 1), function, base

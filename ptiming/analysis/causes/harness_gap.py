@@ -12,13 +12,17 @@ CODE = "harness-gap"
 _SHORTEST_GAP, _PLAUSIBLE_COST = 200e-6, 300e-6
 
 
+def is_long_gap(gap: float, call: float) -> bool:
+    return gap > max(_SHORTEST_GAP, call / 2)
+
+
 def in_any(summary: Summary) -> Iterator[Finding]:
     inputs, settings = summary.conditions.inputs, summary.conditions.settings
     if not inputs.preparer or inputs.is_meant_cold or settings.clock == "device":
         return
     quickest = min(summary.sides.values(), key=lambda timing: timing.median)
     gap, call = quickest.costs.gap, quickest.median
-    if gap > max(_SHORTEST_GAP, call / 2) and settings.margin * call < _PLAUSIBLE_COST:
+    if is_long_gap(gap, call) and settings.margin * call < _PLAUSIBLE_COST:
         yield Finding(
             CODE,
             side=None,

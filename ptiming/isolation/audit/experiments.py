@@ -1,8 +1,10 @@
 """Runs a script's loop with and without each piece of its harness, in random order."""
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import median
 
 from ptiming.analysis.effects import Effect, weigh
 from ptiming.data.settings import Settings
@@ -11,6 +13,7 @@ from ptiming.isolation.audit.visit import Visit, plan_with
 from ptiming.isolation.casebook import Allowance
 
 _FEWEST_TURNS, _FEWEST_SLOW_TURNS, _MOST_TURNS = 8, 4, 200
+_OTHER_WORK = math.log(1.5)
 _SLOW_SECONDS = 2  # For an arm's turns together.
 
 
@@ -29,6 +32,13 @@ class Arm:
     @property
     def turns(self) -> int:
         return min(map(len, self.logs.values()), default=0)
+
+    @property
+    def period(self) -> int:
+        """That of its longest statement."""
+        return (
+            max(self.works, key=lambda work: work.seconds / work.period).period if self.works else 1
+        )
 
     def effects(self, settings: Settings) -> dict[int, Effect]:
         rivals = self.rivals * len(self.logs)
@@ -53,12 +63,20 @@ class Arms:
     all_gaps: Arm | None
     gaps: list[Arm]  # Each alone, if there are several and together they do harm.
     waiting: Arm | None  # For the accelerator, against not.
+    needed: list[Work]  # The timed call does other work without them.
 
 
 def try_harness(
     visit: Visit, survey: Survey, settings: Settings, allowance: Allowance, coin: random.Random
 ) -> Arms:
-    works = survey.works
+    changes = {work: _beyond_its_length(work, visit, survey.works) for work in survey.works}
+    needed = [work for work, change in changes.items() if change > _OTHER_WORK]
+    # Inputs are blamed only for what both they and a spin would do.
+    works = [
+        replace(work, is_spun=change > 0)
+        for work, change in changes.items()
+        if abs(change) <= _OTHER_WORK
+    ]
     clean = plan_with((), works)
 
     def arms_for(groups: Sequence[Sequence[Work]]) -> list[Arm]:
@@ -78,7 +96,20 @@ def try_harness(
     if len(between) > 1 and all_gaps[0].worst(settings)[1].outcome != "cleared":
         gaps = arms_for([[work] for work in between])
         run(gaps, share=1)
-    return Arms(overheads, next(iter(all_gaps), None), gaps, next(iter(waiting), None))
+    return Arms(overheads, next(iter(all_gaps), None), gaps, next(iter(waiting), None), needed)
+
+
+def _beyond_its_length(work: Work, visit: Visit, works: Sequence[Work]) -> float:
+    """If it prepares inputs, the log of a window after it over one after an equally long spin."""
+    if not work.prepares_inputs:
+        return 0.0
+    others, spun = [one for one in works if not one.prepares_inputs], replace(work, is_spun=True)
+    plans = plan_with((), others), plan_with([spun], [spun, *others])
+    turns = [[visit.log_times(plan, work.period) for plan in plans] for _ in range(3)]
+    changes = (
+        median(real[series] - spin[series] for real, spin in turns) for series in visit.first
+    )
+    return max(changes, key=abs)
 
 
 def _run(
@@ -91,7 +122,9 @@ def _run(
         arm = min(open_arms, key=lambda arm: (arm.turns >= _FEWEST_SLOW_TURNS, arm.seconds))
         began, plans = allowance.now(), [arm.plan, arm.reference]
         order = coin.sample(range(2), 2)
-        logs = dict(zip(order, (visit.log_medians(plans[index]) for index in order), strict=True))
+        logs = dict(
+            zip(order, (visit.log_times(plans[index], arm.period) for index in order), strict=True)
+        )
         for series, log in logs[0].items():
             arm.logs.setdefault(series, []).append(log - logs[1][series])
             arm.reference_logs.setdefault(series, []).append(logs[1][series])

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from ptiming.analysis.causes.harness_gap import CODE as HARNESS_GAP
+from ptiming.analysis.causes.harness_gap import is_long_gap
 from ptiming.analysis.effects import Effect, weigh
 from ptiming.data.diagnosis import HARNESS_OVERHEAD, NO_SYNCHRONISATION, Trial
 from ptiming.data.finding import Finding
@@ -14,6 +15,7 @@ from ptiming.isolation.audit.experiments import Arm, Arms
 from ptiming.isolation.audit.inside.clocks import EVENTS
 from ptiming.isolation.audit.inside.kinds import CONTEXT
 from ptiming.isolation.audit.layout import Timed
+from ptiming.isolation.audit.records import Work
 from ptiming.isolation.audit.source import quoted, where
 
 _NOTHING_LEFT = 20  # A window that is so many times shorter without a statement was timing it.
@@ -28,6 +30,20 @@ def judge_harness(arms: Arms, timed: Sequence[Timed], settings: Settings) -> Ite
         yield from _gaps(arms.all_gaps, arms.gaps, timed, settings)
     if arms.waiting is not None:
         yield from _synchronisation(arms.waiting, timed, settings)
+    quickest = min(one.windows[-1].seconds for one in timed)
+    for work in arms.needed:
+        if is_long_gap(work.seconds, quickest):
+            yield untested(work, f"it takes {duration(work.seconds)}, but the timed call needs it")
+
+
+def untested(work: Work, why: str) -> Trial:
+    code = HARNESS_OVERHEAD if work.kind else HARNESS_GAP
+    return Trial(code, None, _described(work), "untested", note=why)
+
+
+def _described(work: Work) -> str:
+    when = "inside the window" if work.kind else "between samples"
+    return f"{quoted(work.line)} at {where(work.line)}, {when}"
 
 
 def _overhead(
@@ -36,13 +52,12 @@ def _overhead(
     (work,), (series, effect) = arm.works, arm.worst(settings)
     if work.may_be_workload and effect.value > _NOTHING_LEFT:
         return
-    what = f"{quoted(work.line)} at {where(work.line)}, inside the window"
     is_context = work.kind == CONTEXT
     if is_context and timed[series].series.region.clock == EVENTS:
         why = f"it takes the host {duration(work.seconds)}, but events cannot be stopped round it"
-        yield Trial(HARNESS_OVERHEAD, None, what, "untested", note=why)
+        yield untested(work, why)
         return
-    yield effect.as_trial(HARNESS_OVERHEAD, None, what)
+    yield effect.as_trial(HARNESS_OVERHEAD, None, _described(work))
     if effect.is_confirmed:
         # The clock was stopped round a context, while a device may have gone on working.
         is_bound = is_context and is_asynchronous
@@ -69,11 +84,9 @@ def _gaps(
     """Only if they do harm as the script has them: it may follow a gap with untimed calls."""
     whole = together.worst(settings)[1]
     for arm in together, *singles:
-        line = arm.works[0].line
-        what = f"{quoted(line)} at {where(line)}"
-        if len(arm.works) > 1:
-            what = f"{len(arm.works)} statements together"
-        yield arm.worst(settings)[1].as_trial(HARNESS_GAP, None, f"{what}, between samples")
+        several = f"{len(arm.works)} statements together, between samples"
+        what = several if len(arm.works) > 1 else _described(arm.works[0])
+        yield arm.worst(settings)[1].as_trial(HARNESS_GAP, None, what)
     guilty = [arm for arm in singles if arm.worst(settings)[1].is_confirmed]
     if whole.is_confirmed and not guilty:
         guilty = [together]
@@ -137,13 +150,12 @@ def _synchronisation(arm: Arm, timed: Sequence[Timed], settings: Settings) -> It
 
 
 def _reads(arm: Arm, series: int, effect: Effect, timed: Sequence[Timed], bound: str = "") -> str:
+    subject = "the mean of " * (arm.period > 1) + timed[series].name
+    size = bound + effect_with_range(effect.value, effect.interval)
+    steady = duration(math.exp(median(arm.reference_logs[series])))
     others = [
         f"{timed[other].name} {factor(math.exp(median(logs)))}"
         for other, logs in arm.logs.items()
         if other != series
     ]
-    return (
-        f"{timed[series].name} read {bound}{effect_with_range(effect.value, effect.interval)} its "
-        f"{duration(math.exp(median(arm.reference_logs[series])))}"
-        + (f", and {listed(others[:3])}" if others else "")
-    )
+    return f"{subject} read {size} its {steady}" + (f", and {listed(others[:3])}" if others else "")

@@ -22,6 +22,9 @@ def idle_imports(scouting: Scouting, timed: Sequence[Timed], script: str) -> lis
             continue
         reached = [frame.line.number for frame in frames if frame.line.file == line.file]
         used = _names_used_early(source, reached if line.file == script else [])
+        if line.file != script:  # Others may take names from it.
+            others = {script, *(one.file for one in scouting.imports)} - {line.file}
+            used |= {name for file in others for name in _all_names(source_of(file))}
         found += [
             idle
             for idle in _idle_parts(line, statement, used, loaded)
@@ -65,6 +68,14 @@ def _names_used_early(source: Source, reached: Sequence[int]) -> set[str]:
             pending += [definitions.pop(name)] if name in definitions else []
         pending += ast.iter_child_nodes(node)
     return used
+
+
+def _all_names(source: Source) -> Iterator[str]:
+    for node in ast.walk(source.tree):
+        if isinstance(node, ast.Name | ast.Attribute):
+            yield node.id if isinstance(node, ast.Name) else node.attr
+        elif isinstance(node, ast.ImportFrom):
+            yield from (alias.name for alias in node.names)
 
 
 def _evaluated_at_once(node: ast.stmt) -> list[ast.AST]:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -22,7 +22,7 @@ from ptiming.isolation.audit.records import (
 from ptiming.isolation.audit.source import Loop, Source, leaves_early, node_of, source_of, where
 
 _MOST_RIVALS = 8  # A variable with more values, and a new one each time, only counts samples.
-_MOST_WINDOWS_IN_A_PASS = 16
+_MOST_WINDOWS_IN_A_PASS, _MOST_PARTS = 16, 4
 _NOWHERE = Line("", 0)
 _COUNTING = re.compile(r"\b(t?range|repeat|count)\(")
 _SET_UP = re.compile(
@@ -36,23 +36,21 @@ class Timed:
 
     series: Series
     windows: list[Window]
-    unit: Unit | None
+    loop: Unit | None
+    statements: Unit | None  # Those of the window itself.
     name: str = ""
     line: Line = _NOWHERE  # The outermost that tells it from the other series.
 
     @property
     def loop_line(self) -> Line:
-        has_loop = self.unit is not None and self.unit.last is None
         return (
-            Line(self.unit.first.file, self.unit.first.span[0])
-            if self.unit and has_loop
-            else self.line
+            self.line if self.loop is None else Line(self.loop.first.file, self.loop.first.span[0])
         )
 
 
 def lay_out(scouting: Scouting, script: str) -> list[Timed]:
     by_region: dict[int, list[Window]] = defaultdict(list)
-    for window in _innermost(scouting.windows):
+    for window in _sampling(scouting.windows):
         by_region[window.region].append(window)
     found = [
         one
@@ -71,11 +69,17 @@ def harness_of(timed: Sequence[Timed]) -> frozenset[Scope]:
     return frozenset(frame.scope for region in regions for frame in region.start + region.end)
 
 
-def _innermost(windows: Sequence[Window]) -> list[Window]:
-    """A region round others gives a total, and no samples."""
-    ordered = sorted(windows, key=lambda window: (window.start_ns, -window.end_ns))
-    outer = {one.region for one, next_one in pairwise(ordered) if next_one.end_ns <= one.end_ns}
-    return [window for window in ordered if window.region not in outer] or ordered
+def _sampling(windows: Sequence[Window]) -> list[Window]:
+    """Of two regions, one inside the other: a total round samples, or a sample round its parts."""
+    counts = Counter(window.region for window in windows)
+    dropped, holders = set(), list[Window]()
+    for window in sorted(windows, key=lambda window: (window.start_ns, -window.end_ns)):
+        holders = [one for one in holders if one.end_ns >= window.end_ns > one.start_ns]
+        for outer in (one.region for one in holders if one.region != window.region):
+            has_parts = _MOST_RIVALS <= counts[outer] >= counts[window.region] / _MOST_PARTS
+            dropped.add(window.region if has_parts else outer)
+        holders.append(window)
+    return [window for window in windows if window.region not in dropped] or list(windows)
 
 
 def _split(region: Region, windows: list[Window]) -> Iterator[Timed]:
@@ -99,7 +103,7 @@ def _split(region: Region, windows: list[Window]) -> Iterator[Timed]:
     rival_loops = {slot.loop for slot in telling}
     unit = _loop_unit([one for one in loops if one not in rival_loops], loops, values, len(windows))
     for labels, own in groups.items():
-        yield Timed(Series(region, labels), own, unit or _statement_unit(region))
+        yield Timed(Series(region, labels), own, unit, _statement_unit(region))
 
 
 def _divided(groups: dict[Labels, list[Window]], slot: Slot) -> dict[Labels, list[Window]]:

@@ -52,6 +52,7 @@ class Region(NamedTuple):
     start: Stack
     end: Stack
     clock: str
+    is_chained: bool  # One reading, in one place, ends a window and starts the next.
 
 
 class Window(NamedTuple):
@@ -68,6 +69,12 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Ending:
+    status: int
+    error: str
+
+
+@dataclass(frozen=True)
 class Scouting:
     regions: list[Region]
     windows: list[Window]
@@ -75,8 +82,7 @@ class Scouting:
     imports: dict[Line, tuple[tuple[Line, ...], list[str]]]
     leftovers: list[tuple[Line, str, str]]  # The statement, the module, and what it left running.
     has_compiled: bool
-    status: int
-    error: str
+    ending: Ending
 
 
 @dataclass(frozen=True)
@@ -114,8 +120,14 @@ class Work:
     sites: tuple[Site, ...]
     kind: str  # Inside a window, such as "seeding". Empty between windows.
     seconds: float  # Each time that it runs.
+    period: int  # It runs in one pass of so many.
     may_be_workload: bool = False
     prepares_inputs: bool = False
+    is_spun: bool = False  # When it is on, an equally long spin runs in its place.
+
+    @property
+    def is_idle_gap(self) -> bool:
+        return not (self.kind or self.prepares_inputs)
 
 
 @dataclass(frozen=True)
@@ -171,9 +183,3 @@ class Leave:
 @dataclass(frozen=True)
 class Arrival:
     first: Readings
-
-
-@dataclass(frozen=True)
-class Ending:
-    status: int
-    error: str

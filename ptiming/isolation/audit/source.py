@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import os
 import site
+import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -26,6 +27,7 @@ _LIBRARIES = tuple(
         str(Path(__file__).parents[2]),
     )
 )
+_ALWAYS_LIBRARIES = "torch", "functorch", "torchvision", "triton", "numpy", "transformers", "timm"
 scripts: set[str] = set()  # Their own, wherever they lie.
 
 
@@ -37,7 +39,10 @@ def is_own(filename: str) -> bool:
     is_installed = any(part in filename for part in ("-packages/", "/torchinductor_"))
     if is_installed or not filename.endswith(".py") or not Path(filename).is_file():
         return False
-    return not str(Path(filename).resolve()).startswith(_LIBRARIES)
+    # Those who work on them have them in a checkout.
+    checkouts = (getattr(sys.modules.get(name), "__path__", ()) for name in _ALWAYS_LIBRARIES)
+    folders = (str(Path(folder).resolve()) + os.sep for paths in checkouts for folder in paths)
+    return not str(Path(filename).resolve()).startswith((*_LIBRARIES, *folders))
 
 
 class Source:
@@ -53,6 +58,14 @@ class Source:
             if isinstance(node, ast.stmt):
                 lines = range(first_line(node), (node.end_lineno or node.lineno) + 1)
                 self._statements.update(dict.fromkeys(lines, node))
+
+    @functools.cached_property
+    def fixed_names(self) -> set[str]:
+        """Those that imports and definitions bind."""
+        nodes = list(ast.walk(self.tree))
+        imported = (node.asname or node.name for node in nodes if isinstance(node, ast.alias))
+        defined = (node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef))
+        return {name.partition(".")[0] for name in (*imported, *defined)}
 
     def parse(self) -> ast.Module:
         return ast.parse(self.text, self.file)
@@ -75,7 +88,11 @@ class Source:
             for inner, loop in zip(lineage, lineage[1:], strict=False)  # noqa: RUF007
             if isinstance(loop, ast.For | ast.While) and inner in loop.body
         ]
-        inner = [node for node in own_nodes(statement) if isinstance(node, ast.comprehension)]
+        inner = [
+            node
+            for node in own_nodes(statement)
+            if isinstance(node, ast.comprehension) and not node.is_async
+        ]
         return [*reversed(outer), *inner]
 
 

@@ -36,13 +36,19 @@ class Visit:
 
     def repeat(self, plan: Plan, seconds: float = _TURN_SECONDS, passes: int = 1) -> Readings:
         readings = self._order(Repeat(plan, _LEAD_IN_SECONDS, seconds, passes), dict)
-        if readings.keys() < self.first.keys():
+        if not readings.keys() >= self.first.keys():
             raise ChildError(self.child.failure("stopped timing, while its loop was repeated", 0))
         return readings
 
-    def log_medians(self, plan: Plan) -> dict[int, float]:
-        readings = self.repeat(plan)
-        return {series: math.log(statistics.median(readings[series])) for series in self.first}
+    def log_times(self, plan: Plan, period: int = 1) -> dict[int, float]:
+        """Medians; but means, if something runs only in one pass of `period`."""
+        readings = self.repeat(plan, passes=period)
+        if period == 1:
+            return {series: math.log(statistics.median(readings[series])) for series in self.first}
+        whole = {
+            series: readings[series][len(readings[series]) % period :] for series in self.first
+        }
+        return {series: math.log(statistics.fmean(times)) for series, times in whole.items()}
 
     def leave(self, plan: Plan) -> "Visit | None":
         """Goes on to the next loop, if there is one."""
@@ -72,5 +78,5 @@ def left_early(child: Child, answer: object, when: str) -> ChildError:
 def plan_with(on: Sequence[Work], works: Iterable[Work]) -> Plan:
     """All of `works` are off but those in `on`."""
     off = frozenset(site for work in works if work not in on for site in work.sites)
-    waits = {site: work.seconds for work in on if work.prepares_inputs for site in work.sites}
+    waits = {site: work.seconds for work in on if work.is_spun for site in work.sites}
     return Plan(off, waits, is_switched=True)

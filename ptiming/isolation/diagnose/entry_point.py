@@ -8,7 +8,7 @@ from ptiming.api.running import judge_for, seed_or_fresh
 from ptiming.data.settings import Settings, checked_timeout
 from ptiming.isolation.casebook import Casebook
 from ptiming.isolation.children.environment import module_names
-from ptiming.isolation.diagnose.investigation import AUTOMATIC_SECONDS, Investigation
+from ptiming.isolation.diagnose.investigation import Investigation
 from ptiming.isolation.job import Job
 from ptiming.isolation.targets import takes_no_arguments
 from ptiming.report.progress import progress_bar
@@ -64,7 +64,7 @@ def diagnose(
     named = None if device is None else str(device)
     job = Job(callables, factory, args, kwargs, setup, between, check, named)
     with progress_bar(progress) as observer:
-        casebook = Casebook(settings, AUTOMATIC_SECONDS, observer)
+        casebook = Casebook(settings, observer)
         return Diagnosis(Investigation(job, names, _step_name(between), casebook, timeout).run())
 
 

@@ -32,8 +32,6 @@ from ptiming.isolation.turn import Gauge
 from ptiming.isolation.worker import record_job
 from ptiming.torch_adapter.inheritance import bequeath
 
-AUTOMATIC_SECONDS = 170
-
 _FIRST_LOOK_SHARE, _FIRST_LOOK_SECONDS = 0.15, 3
 _GAP_SECONDS_EACH, _GAP_CALLS = 15, 300
 _CALLS_FOR_CHILDREN = 1500

@@ -78,10 +78,14 @@ class Arena:
         return None
 
     @contextlib.contextmanager
-    def anchored(self) -> Iterator[None]:
-        """`levels` are against one lasting process. Its own quirks cancel between them."""
-        with self._nursery.surviving(), self._assembled(Stop(())) as (self._anchor,):
-            yield
+    def anchored(self) -> Iterator[bool]:
+        """`levels` are against one lasting process, whose quirks cancel. Yields if it started."""
+        with contextlib.ExitStack() as held:
+            started: list[Rival] = []
+            with self._nursery.surviving():
+                started = held.enter_context(self._assembled(Stop(())))
+                (self._anchor,) = started
+            yield bool(started)
 
     def levels(self, stops: Sequence[Stop], gauge: Gauge) -> list[float] | None:
         with self._nursery.surviving(), self._assembled(*stops) as rivals:

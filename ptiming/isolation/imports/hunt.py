@@ -147,14 +147,13 @@ class Hunt:
             cuts = (
                 imports.cuts_to_try(s, unusable) or levels.doubtful_ends(s) for s in levels.steps()
             )
-            return list(dict.fromkeys(cut for some in cuts for cut in some if cut not in unusable))[
-                :2
-            ]
+            usable = (cut for some in cuts for cut in some if cut not in unusable)
+            return list(dict.fromkeys(usable))[:2]
 
         if not wanted():
             return levels
-        with self._arena.anchored():
-            for _ in range(_MOST_SEARCHES):
+        with self._arena.anchored() as has_started:
+            for _ in range(_MOST_SEARCHES if has_started else 0):
                 if not (cuts := wanted()):
                     break
                 self._announce("searching the imports")

@@ -82,10 +82,6 @@ def timeit_calls(frame: FrameType) -> int:
     return max(1, int(frame.f_back.f_locals.get("number", 1)))
 
 
-def opens_timeit(frame: FrameType) -> bool:
-    return "_t0" not in frame.f_locals
-
-
 def _listen_to_events(listener: Listener) -> None:
     kind = event_class()
     real_record, real_elapsed_time = kind.record, kind.elapsed_time

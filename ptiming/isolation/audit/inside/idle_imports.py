@@ -72,5 +72,6 @@ class _Later:
 
     def __value(self) -> Any:
         code, namespace, name = self.__import
-        exec(code, namespace)
+        if namespace[name] is self:
+            exec(code, namespace)
         return namespace[name]

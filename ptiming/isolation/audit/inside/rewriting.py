@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any, Literal, TypeVar
 
 from ptiming.isolation.audit.records import Node, Unit
-from ptiming.isolation.audit.source import Function, leaves_early, node_of
+from ptiming.isolation.audit.source import Function, leaves_early, names_in, node_of
 
 # Names in builtins. QUIET[site] is true while a site is to run as written, at next to no cost.
 QUIET, SWITCHES, STAGE = "__ptiming_quiet__", "__ptiming_switches__", "__ptiming_stage__"
@@ -30,7 +30,7 @@ class Rewriter(ast.NodeTransformer):
         self._file = file
         self._units = units
         self._register = register
-        self._loop_is_unit = False
+        self._unit_line: int | None = None  # Of the innermost loop, if it is a unit.
 
     def rewrite(self, scope: ast.Module | Function) -> None:
         if isinstance(scope, ast.Lambda):
@@ -65,6 +65,14 @@ class Rewriter(ast.NodeTransformer):
             )
         return node
 
+    def visit_AsyncWith(self, node: ast.AsyncWith) -> ast.AST:
+        node.body = self._block(node.body)
+        return node
+
+    def visit_AsyncFor(self, node: ast.AsyncFor) -> ast.AST:
+        self._visit_loop(node)
+        return node
+
     def visit_withitem(self, node: ast.withitem) -> ast.withitem:
         made = node.context_expr
         site = self._site(made, "context")
@@ -76,44 +84,53 @@ class Rewriter(ast.NodeTransformer):
         is_unit = self._is_unit(node)
         self.generic_visit(node)
         if is_unit:
-            node.iter = _expression(f"{STAGE}.loop(_0)", node.iter, node.iter)
+            node.iter = _expression(f"{STAGE}.loop(0, _0)", node.iter, node.iter)
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
         if self._visit_loop(node):
-            node.iter = _expression(f"{STAGE}.loop(_0)", node.iter, node.iter)
+            node.iter = _expression(f"{STAGE}.loop({node.lineno}, _0)", node.iter, node.iter)
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
+        """A counter in its condition is set back for each repeat, since it may be an index."""
+        stepped = (part.target for part in ast.walk(node) if isinstance(part, ast.AugAssign))
+        counters = sorted({*names_in(stepped, ast.Store)} & {*names_in([node.test], ast.Load)})
         if self._visit_loop(node):
-            test = f"{STAGE}.again({node.lineno}) or _0 and {STAGE}.enter({node.lineno})"
-            node.test = _expression(test, node.test, node.test)
+            resets = "".join(
+                f"({name} := {STAGE}.counters[{i}])," for i, name in enumerate(counters)
+            )
+            again = f"{STAGE}.again({node.lineno}) and ({resets} True)"
+            enter = f"{STAGE}.enter({node.lineno}, [{', '.join(counters)}])"
+            node.test = _expression(f"{again} or _0 and {enter}", node.test, node.test)
         return node
 
-    def visit_Break(self, node: ast.Break) -> ast.AST:
-        if not self._loop_is_unit:
-            return node
-        return _statements(f"if {STAGE}.is_repeating: continue\nelse: break", node)[0]
-
-    def _visit_loop(self, node: ast.For | ast.While) -> bool:
-        outer, orelse, node.orelse = self._loop_is_unit, node.orelse, []
-        self._loop_is_unit = is_unit = self._is_unit(node)
+    def _visit_loop(self, node: ast.For | ast.AsyncFor | ast.While) -> bool:
+        outer, orelse, node.orelse = self._unit_line, node.orelse, []
+        is_unit = self._is_unit(node)
+        self._unit_line = node.lineno if is_unit else None
         self.generic_visit(node)
-        self._loop_is_unit = outer
+        self._unit_line = outer
         node.orelse = self._block(orelse)
         return is_unit
 
     def _block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         nodes = [node_of(self._file, statement) for statement in statements]
-        block = [self._switched(statement) for statement in statements]
+        block = [self._held_back(statement) + self._switched(statement) for statement in statements]
         for first, last in self._units:
             if first in nodes and last in nodes:
                 start, end = nodes.index(first), nodes.index(last) + 1
-                header = f"for __ptiming_pass__ in {STAGE}.loop([None]): pass"
+                header = f"for __ptiming_pass__ in {STAGE}.loop(0, [None]): pass"
                 loop: Any = _statements(header, statements[start])[0]
                 loop.body = [statement for part in block[start:end] for statement in part]
                 block[start:end] = [[loop]] + [[]] * (end - start - 1)
         return [statement for part in block for statement in part]
+
+    def _held_back(self, statement: ast.stmt) -> list[ast.stmt]:
+        """A loop that is being repeated does not end when the script has samples enough."""
+        if self._unit_line is None or not isinstance(statement, ast.Break | ast.Return):
+            return []
+        return _statements(f"if {STAGE}.repeating == {self._unit_line}: continue", statement)
 
     def _switched(self, statement: ast.stmt) -> list[ast.stmt]:
         is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)

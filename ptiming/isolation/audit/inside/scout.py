@@ -85,31 +85,31 @@ class _Scout:
 
     def regions_and_windows(self) -> tuple[list[Region], list[Window]]:
         regions: dict[Region, int] = {}
-        windows = [
-            Window(
-                region=regions.setdefault(
-                    Region(start.stack, end.stack, start.clock), len(regions)
-                ),
-                labels=start.labels,
-                start_ns=start.left_ns,
-                end_ns=end.entered_ns,
-                seconds=max(start.ends[end] or (end.entered_ns - start.left_ns) * 1e-9, 1e-9)
-                / start.calls,
-                calls=start.calls,
-                compiled=end.compiles != start.compiles,
-                hurried=end.skips > skips_before,
+        pairs, windows, skips = self._pairs(), [], 0
+        chained = {end.stack for start, end in pairs if end.ends and start.stack == end.stack}
+        for start, end in pairs:
+            region = Region(start.stack, end.stack, start.clock, end.stack in chained)
+            seconds = start.ends[end] or (end.entered_ns - start.left_ns) * 1e-9
+            windows.append(
+                Window(
+                    region=regions.setdefault(region, len(regions)),
+                    labels=start.labels,
+                    start_ns=start.left_ns,
+                    end_ns=end.entered_ns,
+                    seconds=max(seconds, 1e-9) / start.calls,
+                    calls=start.calls,
+                    compiled=end.compiles != start.compiles,
+                    hurried=end.skips > skips,
+                )
             )
-            for start, end, skips_before in self._spans()
-        ]
+            skips = end.skips
         return list(regions), windows
 
-    def _spans(self) -> list[tuple[_Read, _Read, int]]:
+    def _pairs(self) -> list[tuple[_Read, _Read]]:
         polled = [read for read in self._reads if len(read.ends) >= _POLLING]
         timed = [read for read in self._reads if 0 < len(read.ends) < _POLLING]
         pairs = [(start, end) for start in timed for end in start.ends]
-        pairs = pairs or self._unsubtracted() or [(start, [*start.ends][-1]) for start in polled]
-        skips = [0, *(end.skips for _, end in pairs)]
-        return [(start, end, before) for (start, end), before in zip(pairs, skips, strict=False)]
+        return pairs or self._unsubtracted() or [(start, [*start.ends][-1]) for start in polled]
 
     def _unsubtracted(self) -> list[tuple[_Read, _Read]]:
         """Readings that went into an array, say. Those from one place each end the one before."""
@@ -148,6 +148,5 @@ def scout(script: Script) -> Scouting:
         imports=log.loads,
         leftovers=log.leftovers(),
         has_compiled=compile_count() > 0,
-        status=ending.status,
-        error=ending.error,
+        ending=ending,
     )

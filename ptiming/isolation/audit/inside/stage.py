@@ -20,7 +20,7 @@ from ptiming.isolation.audit.inside.stopwatch import (
     accelerator_waits,
     synchronize,
 )
-from ptiming.isolation.audit.inside.switches import Switches
+from ptiming.isolation.audit.inside.switches import Switches, Tally
 from ptiming.isolation.audit.inside.twins import Twins
 from ptiming.isolation.audit.records import (
     Arrival,
@@ -31,13 +31,15 @@ from ptiming.isolation.audit.records import (
     Plan,
     Readings,
     Repeat,
+    Site,
     Survey,
     TakeSurvey,
 )
 from ptiming.isolation.children.serving import pause
 from ptiming.isolation.import_watch import after_import
 
-_SURVEY_PASSES = 2
+# Enough to see what runs in one pass of ten or twenty, if passes are quick.
+_FEWEST_SURVEYED, _MOST_SURVEYED, _SURVEY_NS = 3, 61, 700_000_000
 _MOST_EMPTY_PASSES, _MOST_PASSES_A_SECOND = 1000, 20_000
 
 
@@ -64,20 +66,22 @@ class _Stage:
     stopwatch: Stopwatch
     switches: Switches
     imports: IdleImports
-    is_repeating: bool = False
+    repeating: int | None = None  # The line of the loop.
 
     def __post_init__(self) -> None:
+        self.counters: list[object] = []
         self._visited: set[int] = set()
+        self._arrived_with: set[int] = set()
         self._while: tuple[int, Iterator[None]] | None = None
 
-    def loop(self, items: Iterable[Any]) -> Iterable[Any]:
-        return items if self.is_repeating else self._loop(items)
+    def loop(self, line: int, items: Iterable[Any]) -> Iterable[Any]:
+        return self._loop(line, items) if self.repeating is None else items
 
-    def enter(self, line: int) -> bool:
+    def enter(self, line: int, counters: list[object]) -> bool:
         """For a `while` whose condition holds."""
-        if not self.is_repeating:
+        if self.repeating is None:
             self.stopwatch.take_closed()
-            self._while = line, self._visit()
+            self._while, self.counters = (line, self._visit(line)), counters
         return True
 
     def again(self, line: int) -> bool:
@@ -88,23 +92,24 @@ class _Stage:
         self._while = None
         return False
 
-    def _loop(self, items: Iterable[Any]) -> Iterator[Any]:
+    def _loop(self, line: int, items: Iterable[Any]) -> Iterator[Any]:
         for index, item in enumerate(items):
             self.stopwatch.take_closed()
             yield item
             # The real ones where it can be, so that `if i % 10 == 0` keeps its meaning.
             again = items[index:] if isinstance(items, range | list | tuple) else [item]
-            for _, repeated in zip(self._visit(), itertools.cycle(again), strict=False):
+            for _, repeated in zip(self._visit(line), itertools.cycle(again), strict=False):
                 yield repeated
 
-    def _visit(self) -> Iterator[None]:
+    def _visit(self, line: int) -> Iterator[None]:
         """After a pass. Does nothing unless that has timed a series for the first time."""
         closed = self.stopwatch.take_closed()
         if self._visited.issuperset(series for series, _ in closed):
             return
-        self._visited.update(series for series, _ in closed)
+        self._arrived_with = {series for series, _ in closed}
+        self._visited |= self._arrived_with
         reply: object = Arrival(_readings([closed]))
-        self.is_repeating = True
+        self.repeating = line
         try:
             while not isinstance(order := pause(reply), Leave):
                 reply = yield from (
@@ -112,11 +117,12 @@ class _Stage:
                 )
             self._follow(order.plan)
         finally:
-            self.is_repeating = False
+            self.repeating = None
 
     def _survey(self) -> Generator[None, None, Survey]:
-        passes = []
-        for _ in range(1 + _SURVEY_PASSES):
+        passes: list[dict[Site, Tally]] = []
+        end_ns = now_ns() + _SURVEY_NS
+        while len(passes) < (_MOST_SURVEYED if now_ns() < end_ns else _FEWEST_SURVEYED):
             passes.append(self.switches.tally())
             yield
         tallies, harness = survey.steady_tallies(passes[1:]), self.casting.harness
@@ -134,14 +140,17 @@ class _Stage:
 
     def _passes(self, seconds: float, fewest: int) -> Generator[None, None, list[Closed]]:
         passes: list[Closed] = []
-        end_ns, empty = now_ns() + seconds * 1e9, 0
+        end_ns, most = now_ns() + seconds * 1e9, max(fewest, seconds * _MOST_PASSES_A_SECOND)
+        counts, empty = dict.fromkeys(self._arrived_with, 0), 0
         self.stopwatch.take_closed()
-        most = max(fewest, seconds * _MOST_PASSES_A_SECOND)
-        while len(passes) < (most if now_ns() < end_ns else fewest) and empty < _MOST_EMPTY_PASSES:
+        while min(counts.values()) < (most if now_ns() < end_ns else fewest):
             yield
-            closed = self.stopwatch.take_closed()
-            passes += [closed] if closed else []
-            empty = 0 if closed else empty + 1
+            passes.append(self.stopwatch.take_closed())
+            timed = counts.keys() & (series for series, _ in passes[-1])
+            counts.update({series: counts[series] + 1 for series in timed})
+            empty = 0 if timed == counts.keys() else empty + 1
+            if empty > _MOST_EMPTY_PASSES:
+                break
         return passes
 
     def _follow(self, plan: Plan) -> None:

@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any, TypeAlias
 
 from ptiming.isolation.audit.inside import clocks
-from ptiming.isolation.audit.inside.clocks import EVENTS, TIMEIT, now_ns
+from ptiming.isolation.audit.inside.clocks import TIMEIT, now_ns
 from ptiming.isolation.audit.inside.stacks import labels_of, own_frames, point_of, stack_of
 from ptiming.isolation.audit.records import Series, Stack
 from ptiming.torch_adapter import devices
@@ -54,7 +54,7 @@ class Stopwatch:
         def seconds(opened: _Opened) -> float:
             return float(entered_ns - opened.start - (paused_ns - opened.paused_ns)) * 1e-9
 
-        opening = self._pass(clock, frame, seconds)
+        opening = self._pass(frame, seconds)
         reading, start_ns = value(), now_ns()
         for opened in opening:
             opened.start = start_ns
@@ -64,7 +64,7 @@ class Stopwatch:
         """With events of our own, since the script may record its own again before we look."""
         end = event_class()(enable_timing=True)
         record(end)
-        opening = self._pass(EVENTS, frame, lambda opened: opened.start.elapsed_time(end) * 1e-3)
+        opening = self._pass(frame, lambda opened: opened.start.elapsed_time(end) * 1e-3)
         record(event)
         for opened in opening:
             opened.start = event_class()(enable_timing=True)
@@ -73,9 +73,7 @@ class Stopwatch:
     def elapsed(self, start: Any, end: Any, milliseconds: float) -> None:
         pass
 
-    def _pass(
-        self, clock: str, frame: FrameType, seconds: Callable[[_Opened], float]
-    ) -> list[_Opened]:
+    def _pass(self, frame: FrameType, seconds: Callable[[_Opened], float]) -> list[_Opened]:
         """Closes the windows that end here, and returns those that start."""
         frames = own_frames(frame)
         stack, self.reads = stack_of(frames), self.reads + 1
@@ -86,8 +84,10 @@ class Stopwatch:
         ]
         for opened in ending:
             self._closed.append((opened.series, _per_call(seconds, opened)))
-        starts = clock != TIMEIT or clocks.opens_timeit(frame)  # There, both ends have one stack.
-        candidates = self._starting.get(stack, ()) if starts else ()
+        # Two readings in one statement, or in timeit, take turns to start and to end.
+        regions = [self._series[opened.series].region for opened in ending]
+        only_ends = any(one.start == one.end and not one.is_chained for one in regions)
+        candidates = () if only_ends else self._starting.get(stack, ())
         labels = set(labels_of(frames)) if candidates else set()
         opening = [
             _Opened(index, clocks.timeit_calls(frame), self.paused_ns)

@@ -1,9 +1,11 @@
 """From what ran in a few passes to the statements that are worth switching off."""
 
 import ast
+import builtins
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ptiming.isolation.audit.inside import kinds
 from ptiming.isolation.audit.inside.switches import Tally
@@ -16,9 +18,16 @@ _RESETS = re.compile(r"zero_grad|\w+_|shuffle|load_state_dict")
 
 
 def steady_tallies(passes: Sequence[Mapping[Site, Tally]]) -> dict[Site, Tally]:
-    """The quickest pass of each site that ran in all of them."""
-    common = [site for site in passes[0] if all(site in one for one in passes)]
-    return {site: min((one[site] for one in passes), key=lambda tally: tally.ns) for site in common}
+    """The quickest pass of each site that ran in more than one."""
+    seen: dict[Site, list[Tally]] = defaultdict(list)
+    for one in passes:
+        for site, tally in one.items():
+            seen[site].append(tally)
+    return {
+        site: replace(min(own, key=lambda tally: tally.ns), period=round(len(passes) / len(own)))
+        for site, own in seen.items()
+        if len(own) > 1
+    }
 
 
 def works_of(tallies: Mapping[Site, Tally], harness: Container[Scope]) -> list[Work]:
@@ -42,7 +51,7 @@ def timed_line(tallies: Mapping[Site, Tally], harness: Container[Scope]) -> Line
     return _line(max(leaves, key=lambda site: inside[site].ns)) if leaves else None
 
 
-def _overheads(tallies: Mapping[Site, Tally], harness: Container[Scope]) -> Iterator[Work]:
+def _overheads(tallies: Mapping[Site, Tally], harness: Container[Scope]) -> list[Work]:
     by_line: dict[Line, dict[Site, Tally]] = defaultdict(dict)
     for site, tally in tallies.items():
         kind = tally.kind
@@ -50,11 +59,32 @@ def _overheads(tallies: Mapping[Site, Tally], harness: Container[Scope]) -> Iter
             continue
         if site.is_inside and (tally.scope in harness or not kind.may_be_workload):
             by_line[_line(site)][site] = tally
+    works = []
     for line, found in by_line.items():
-        kind = max(found.values(), key=lambda tally: tally.ns).kind
-        assert kind is not None
-        seconds = sum(tally.ns for tally in found.values()) * 1e-9
-        yield Work(line, tuple(found), kind.name, seconds, kind.may_be_workload)
+        chief = max(found.values(), key=lambda tally: tally.ns)
+        assert chief.kind is not None
+        seconds, kind = sum(tally.ns for tally in found.values()) * 1e-9, chief.kind
+        works.append(
+            Work(line, tuple(found), kind.name, seconds, chief.period, kind.may_be_workload)
+        )
+    works.sort(key=lambda work: work.seconds)
+    # A window that holds nothing else is there to time the longest of these.
+    return works if _has_other_work(tallies) else works[:-1]
+
+
+def _has_other_work(tallies: Mapping[Site, Tally]) -> bool:
+    inside = {site: tally for site, tally in tallies.items() if site.is_inside}
+    clocked = {
+        _line(site)
+        for site, tally in inside.items()
+        if tally.holds_a_read and site.form == "statement"
+    }
+    calls = any(tally.is_opaque and _line(site) not in clocked for site, tally in inside.items())
+    holders = {site for tally in inside.values() if not tally.is_opaque for site in tally.within}
+    return calls or any(
+        site.form == "statement" and not tally.holds_a_read and site not in holders
+        for site, tally in inside.items()
+    )
 
 
 def _gaps(tallies: Mapping[Site, Tally]) -> Iterator[Work]:
@@ -68,27 +98,46 @@ def _gaps(tallies: Mapping[Site, Tally]) -> Iterator[Work]:
         and not (site.is_inside or tally.holds_a_read or site in needed)
         and tally.ns > _SHORTEST_GAP_NS * tally.runs
     }
-    for site, tally in slow.items():
-        inner = [other for other in slow.values() if site in other.within]
-        if tally.ns > 2 * sum(other.ns for other in inner):
+    culprits = {
+        site: tally
+        for site, tally in slow.items()
+        if tally.ns > 2 * sum(other.ns for other in slow.values() if site in other.within)
+    }
+    timed_names = _timed_names(tallies)
+    for site, tally in culprits.items():
+        if tally.within.isdisjoint(culprits):
+            sites = site, *(tally.within & slow.keys())
+            prepares = any(_prepares_inputs(one, timed_names) for one in sites)
             seconds = tally.ns / tally.runs * 1e-9
-            prepares = any(map(_prepares_inputs, (site, *(tally.within & slow.keys()))))
-            yield Work(_line(site), (site,), "", seconds, prepares_inputs=prepares)
+            yield Work(_line(site), (site,), "", seconds, tally.period, prepares_inputs=prepares)
 
 
-def _prepares_inputs(site: Site) -> bool:
-    """Without such a statement the timed call would do other work, so only its length is tried."""
+def _timed_names(tallies: Mapping[Site, Tally]) -> set[str]:
+    """The variables that the windows read."""
+    timed = (site for site, tally in tallies.items() if site.is_inside and not tally.holds_a_read)
+    return {name for site in timed for name in _variables(site, ast.Load)}
+
+
+def _prepares_inputs(site: Site, timed_names: set[str]) -> bool:
+    """Whether the timed call may do other work without it."""
     source = source_of(site.node.file)
     statement = source.statement(site.node.span[0])
-    if isinstance(statement, ast.Expr):
-        callee = getattr(statement.value, "func", None)
-        return isinstance(callee, ast.Attribute) and bool(_RESETS.fullmatch(callee.attr))
-    if not isinstance(statement, ast.Assign | ast.AnnAssign):
-        return isinstance(statement, ast.Return)
-    outermost = [*source.lineage(statement)][-1]
-    used = names_in([source.parents.get(outermost, outermost)], ast.Load)
-    stored = names_in([statement], ast.Store)
-    return not stored or any(name in used for name in stored)
+    if isinstance(statement, ast.Assign | ast.AnnAssign):
+        outermost = [*source.lineage(statement)][-1]
+        used = names_in([source.parents.get(outermost, outermost)], ast.Load)
+        stored = names_in([statement], ast.Store)
+        return not stored or any(name in used for name in stored)
+    callee = getattr(getattr(statement, "value", None), "func", None)
+    is_reset = isinstance(callee, ast.Attribute) and _RESETS.fullmatch(callee.attr)
+    touches_inputs = not timed_names.isdisjoint(_variables(site, ast.expr_context))
+    return isinstance(statement, ast.Return) or bool(is_reset) or touches_inputs
+
+
+def _variables(site: Site, use: type[ast.expr_context]) -> set[str]:
+    """Not modules, functions or builtins, which a harness shares with any workload."""
+    source = source_of(site.node.file)
+    names = names_in([source.statement(site.node.span[0])], use)
+    return set(names) - source.fixed_names - vars(builtins).keys()
 
 
 def _line(site: Site) -> Line:

@@ -25,6 +25,8 @@ class Tally:
     ns: int = 0
     holds_a_read: bool = False
     kind: Kind | None = None
+    is_opaque: bool = False  # A call that we cannot see into, and know nothing of.
+    period: int = 1
     within: set[Site] = field(default_factory=set)  # The statements that were running.
 
 
@@ -139,7 +141,8 @@ class Switches:
     def account(self, index: int, mark: tuple[int, int], kind: Kind | None) -> None:
         end_ns, site = now_ns(), self._site(index)
         if self._tallies is not None:
-            self._count(index, site, mark, end_ns).kind = kind
+            tally = self._count(index, site, mark, end_ns)
+            tally.kind, tally.is_opaque = kind, kind is None
         elif site in self._plan.off:
             self._stopwatch.paused_ns += end_ns - mark[1]
 
