@@ -24,7 +24,7 @@ def left_behind(before: Residue, after: Residue) -> list[str]:
         _new(before.hooks, after.hooks),
         [f"a second OpenMP runtime, {name}" for name in openmp if before.openmp_libraries],
         [
-            f"{name} changed from {before.settings[name]} to {value}"
+            f"a changed setting ({name} is {value}, not {before.settings[name]})"
             for name, value in after.settings.items()
             if before.settings.get(name, value) != value
         ],

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import IO, Any
 
 from ptiming.data.errors import UsageError
@@ -85,7 +85,11 @@ def _dump(contents: object, base: Any, text: IO[bytes], tensors: IO[bytes]) -> b
             tensors.write(pickling.bytes_of(value))
         return written[storage.identity][1], storage
 
-    def reducer_override(pickler: object, value: object) -> object:
+    def reducer_override(pickler: object, value: Any) -> object:
+        # cloudpickle knows only plain modules, which torch._dynamo.config is not.
+        is_odd_module = isinstance(value, ModuleType) and type(value) is not ModuleType
+        if is_odd_module and sys.modules.get(value.__name__) is value:
+            return importlib.import_module, (value.__name__,)
         return pickling.reduce_compiled(value) or base.reducer_override(pickler, value)
 
     methods = {"persistent_id": persistent_id, "reducer_override": reducer_override}

@@ -29,13 +29,16 @@ def diagnosis_report(inquiry: Inquiry) -> RenderableType:
 
 def _headline(inquiry: Inquiry) -> str:
     codes = list(dict.fromkeys(finding.code for finding in inquiry.findings))
-    if codes:
-        return f"{inquiry.subject}: {counted(len(inquiry.findings), 'finding')}: {listed(codes)}"
-    if unsettled := _open_trials(inquiry):
-        return f"{inquiry.subject}: nothing found, with {counted(unsettled, 'trial')} left open"
-    if failed := len(inquiry.failures):
-        return f"{inquiry.subject}: nothing found, but {counted(failed, 'process')} failed"
-    return f"{inquiry.subject}: clean"
+    doubts = [
+        f"{counted(count, noun)} {what}"
+        for count, noun, what in (
+            (_open_trials(inquiry), "trial", "left open"),
+            (len(inquiry.failures), "process", "failed"),
+        )
+        if count
+    ]
+    answer = listed(codes) if codes else "nothing found" if doubts else "clean"
+    return "; ".join([f"{inquiry.subject}: {answer}", *doubts])
 
 
 def _open_trials(inquiry: Inquiry) -> int:

@@ -25,7 +25,7 @@ def findings(
     for finding, following in itertools.zip_longest(found, found[1:]):
         where = f" at {finding.place}" if finding.place else ""
         lines = [line((f"{finding.code}{where}: ", "bold"), (finding.message, ""))]
-        if following is None or following.remedy != finding.remedy:
+        if following is None or following.remedy != finding.remedy or finding.place:
             lines.append(line((finding.remedy, "dim")))
         grid.add_row(wording.standing(finding), Group(*lines))
     for label, text in explanations:

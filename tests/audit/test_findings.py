@@ -97,6 +97,17 @@ CLEAN = {
         bench(cold, 3)
         bench(cold, 30)
     """,
+    "a warm-up through a timing decorator": """
+        def timed(fn):
+            def wrapper():
+                start = time.perf_counter()
+                fn()
+                return time.perf_counter() - start
+            return wrapper
+        f = timed(lab.Model(first=50))
+        for _ in range(10): f()
+        print([f() for _ in range(30)])
+    """,
     "a sweep over sizes": """
         for size in 1, 8, 64:
             for _ in range(30):
@@ -147,6 +158,34 @@ def test_work_inside_a_lambda_that_timeit_calls(audit):
         for _ in range(30):
             timeit.timeit(lambda: torch.compile(model)(), number=3)  # harness-overhead
     """).as_marked()
+
+
+def test_a_wrapper_of_the_scripts_own(audit):
+    audit("""
+        def traced(fn):
+            lab.spend(2e-4)
+            return lambda: fn()
+        for _ in range(30):
+            start = time.perf_counter()
+            traced(model)()  # harness-overhead
+            print(time.perf_counter() - start)
+    """).as_marked()
+
+
+def test_a_wait_for_a_future_is_not_a_gap(audit):
+    [finding] = (
+        audit("""
+        result = lab.costly("concurrent.futures", "Future.result", 3e-3)
+        for _ in range(30):
+            start = time.perf_counter()
+            lab.spend(1e-3)
+            print(time.perf_counter() - start)
+            result()  # no-synchronisation
+    """)
+        .as_marked()
+        .findings
+    )
+    assert finding.effect == pytest.approx(0.25, rel=0.03)
 
 
 def test_work_in_some_passes_is_judged_by_the_mean(audit):

@@ -102,7 +102,7 @@ def test_one_guilty_module_among_sixteen_is_named_alone(modules):
     assert (finding.code, finding.confirmed) == ("import-slowdown", True)
     assert finding.message.startswith("importing dep11, which innocent loads,")
     assert finding.interval[0] < 1.1 < finding.interval[1]
-    for words in "thread 'poller'", "collection changed", "FAST", "larger heap", "of json.dumps":
+    for words in "thread 'poller'", "collection is off", "FAST", "larger heap", "of json.dumps":
         assert words in finding.message
 
 
@@ -138,7 +138,7 @@ def test_a_failed_process_is_no_clean_bill(modules, tmp_path):
     )
     result = ptiming.diagnose(TAXED, imports=["flaky"], seed=0)
     assert outcomes(result) == ["cleared"]
-    assert "nothing found, but 1 process failed" in prose(result)
+    assert "nothing found; 1 process failed" in prose(result)
 
 
 def test_no_budget_clears_nobody(modules):

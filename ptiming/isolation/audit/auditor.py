@@ -1,7 +1,7 @@
 """The course of one audit: a run to look, a run to experiment, and more for the imports."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ptiming.data.diagnosis import Inquiry, Trial
@@ -13,7 +13,7 @@ from ptiming.isolation.audit.import_trials import leftovers, try_imports
 from ptiming.isolation.audit.inside.scout import scout
 from ptiming.isolation.audit.layout import Timed, lay_out
 from ptiming.isolation.audit.loop_trials import LoopTrials
-from ptiming.isolation.audit.method_rules import judge_method
+from ptiming.isolation.audit.method_rules import Repeats, judge_method, timed_line
 from ptiming.isolation.audit.records import Scouting, Script
 from ptiming.isolation.audit.source import quoted
 from ptiming.isolation.casebook import Casebook
@@ -22,10 +22,10 @@ from ptiming.isolation.children.nursery import Nursery
 
 _MOST_LISTED = 6
 _NO_REGION = (
-    "{} has no timed region. The audit looks for two readings of a clock in `time` that are "
-    "subtracted, for timeit, and for CUDA events, in the main thread of the script and its helper "
-    "files. If it needs arguments to reach its benchmark, put them after its name; if it has no "
-    "harness of its own, call ptiming.compare"
+    "{} has no timed region. The audit looks for two readings of a clock in `time` (not datetime) "
+    "that are subtracted, for timeit, and for CUDA events, in the main thread of the script and "
+    "its helper files. If it needs arguments to reach its benchmark, put them after its name; if "
+    "it has no harness of its own, call ptiming.compare"
 )
 
 
@@ -41,7 +41,7 @@ def audit(script: Script, casebook: Casebook, timeout: float | None) -> Inquiry:
     )
     if idle and loops.first_loop is not None:
         try_imports(idle, loops.first_loop, timed, nursery, casebook)
-    return casebook.close(name, _overview(timed), nursery.failures, nursery.started)
+    return casebook.close(name, _overview(timed, loops.repeats), nursery.failures, nursery.started)
 
 
 def _scout(script: Script, name: str, nursery: Nursery, casebook: Casebook) -> Scouting:
@@ -71,11 +71,13 @@ def _enter(casebook: Casebook, entries: Iterable[Finding | Trial]) -> None:
     casebook.findings += largest.values()
 
 
-def _overview(timed: Sequence[Timed]) -> list[str]:
+def _overview(timed: Sequence[Timed], repeats: Mapping[int, Repeats]) -> list[str]:
     lines = []
-    for one in timed[:_MOST_LISTED]:
+    for index, one in enumerate(timed[:_MOST_LISTED]):
+        is_clock = one.line == one.series.region.start[-1].line
+        line = timed_line(one, repeats.get(index)) if is_clock else one.line
         seconds = [window.seconds for window in one.windows if not window.hurried]
         typical = duration(statistics.median(seconds or [one.windows[0].seconds]))
-        samples = f"{counted(len(one.windows), 'sample')} of {typical}"
-        lines.append(f"{one.name}: {samples} by {one.series.region.clock}, in {quoted(one.line)}")
+        samples = f"{counted(len(one.windows), 'sample')} at {typical}"
+        lines.append(f"{one.name}: {samples} by {one.series.region.clock}, of {quoted(line)}")
     return lines + [f"and {len(timed) - _MOST_LISTED:,} more"] * (len(timed) > _MOST_LISTED)

@@ -13,7 +13,7 @@ from ptiming.isolation.audit.visit import Visit, plan_with
 from ptiming.isolation.casebook import Allowance
 
 _FEWEST_TURNS, _FEWEST_SLOW_TURNS, _MOST_TURNS = 8, 4, 200
-_OTHER_WORK = math.log(1.5)
+_OTHER_WORK, _PLAIN = math.log(1.5), math.log(1.2)
 _SLOW_SECONDS = 2  # For an arm's turns together.
 
 
@@ -25,6 +25,7 @@ class Arm:
     plan: Plan
     reference: Plan
     rivals: int = 1
+    is_screen: bool = False  # A plain sign of harm will do.
     logs: dict[int, list[float]] = field(default_factory=dict)
     seconds: float = 0.0
     reference_logs: dict[int, list[float]] = field(default_factory=dict)
@@ -51,6 +52,10 @@ class Arm:
         return max(effects, key=lambda one: (rank.get(one[1].outcome, 0), one[1].value))
 
     def is_done(self, settings: Settings) -> bool:
+        if self.is_screen and any(
+            len(logs) > 2 and min(logs) > _PLAIN for logs in self.logs.values()
+        ):
+            return True
         fewest = _FEWEST_SLOW_TURNS if self.seconds > _SLOW_SECONDS else _FEWEST_TURNS
         if self.turns < fewest or self.turns >= _MOST_TURNS:
             return self.turns >= _MOST_TURNS
@@ -64,6 +69,10 @@ class Arms:
     gaps: list[Arm]  # Each alone, if there are several and together they do harm.
     waiting: Arm | None  # For the accelerator, against not.
     needed: list[Work]  # The timed call does other work without them.
+
+    def gaps_do_harm(self, settings: Settings) -> bool:
+        tried = filter(None, [self.all_gaps, *self.gaps])
+        return any(arm.worst(settings)[1].is_confirmed for arm in tried)
 
 
 def try_harness(
@@ -89,13 +98,17 @@ def try_harness(
     between = [work for work in works if not work.kind]
     overheads = arms_for([[work] for work in works if work.kind])
     all_gaps = arms_for([between] if between else [])
+    for arm in all_gaps:
+        arm.is_screen = len(between) > 1
     waiting = [Arm((), replace(clean, synchronises=True), clean)] * survey.has_accelerator
     run([*overheads, *all_gaps, *waiting], share=0.6 if len(between) > 1 else 1)
 
     gaps = []
     if len(between) > 1 and all_gaps[0].worst(settings)[1].outcome != "cleared":
         gaps = arms_for([[work] for work in between])
-        run(gaps, share=1)
+        run(gaps, share=0.9)
+        all_gaps[0].is_screen = any(arm.worst(settings)[1].is_confirmed for arm in gaps)
+        run([] if all_gaps[0].is_screen else all_gaps, share=1)
     return Arms(overheads, next(iter(all_gaps), None), gaps, next(iter(waiting), None), needed)
 
 

@@ -57,7 +57,7 @@ def _overhead(
         why = f"it takes the host {duration(work.seconds)}, but events cannot be stopped round it"
         yield untested(work, why)
         return
-    yield effect.as_trial(HARNESS_OVERHEAD, None, _described(work))
+    yield _trial(HARNESS_OVERHEAD, _described(work), arm, timed, settings)
     if effect.is_confirmed:
         # The clock was stopped round a context, while a device may have gone on working.
         is_bound = is_context and is_asynchronous
@@ -65,8 +65,8 @@ def _overhead(
             HARNESS_OVERHEAD,
             side=None,
             message=(
-                f"{quoted(work.line)} is timed with the call: {work.kind} makes "
-                f"{_reads(arm, series, effect, timed, 'up to ' * is_bound)}."
+                f"{quoted(work.line)} is timed with the call: {work.kind} "
+                f"{_slows(arm, series, effect, timed, 'up to ' * is_bound)}."
             ),
             remedy="Enter it before the first reading of the clock, or round the whole loop."
             if is_context
@@ -83,11 +83,11 @@ def _gaps(
 ) -> Iterator[Entry]:
     """Only if they do harm as the script has them: it may follow a gap with untimed calls."""
     whole = together.worst(settings)[1]
-    for arm in together, *singles:
+    guilty = [arm for arm in singles if arm.worst(settings)[1].is_confirmed]
+    for arm in singles if guilty and whole.outcome != "cleared" else (together, *singles):
         several = f"{len(arm.works)} statements together, between samples"
         what = several if len(arm.works) > 1 else _described(arm.works[0])
-        yield arm.worst(settings)[1].as_trial(HARNESS_GAP, None, what)
-    guilty = [arm for arm in singles if arm.worst(settings)[1].is_confirmed]
+        yield _trial(HARNESS_GAP, what, arm, timed, settings)
     if whole.is_confirmed and not guilty:
         guilty = [together]
     for arm in guilty:
@@ -105,7 +105,7 @@ def _gap_finding(arm: Arm, series: int, effect: Effect, timed: Sequence[Timed]) 
         side=None,
         message=(
             f"{quoted(work.line)}{company} takes {duration(work.seconds)} between samples. It is "
-            f"not timed, but makes {_reads(arm, series, effect, timed)}."
+            f"not timed, but {_slows(arm, series, effect, timed)}."
         ),
         remedy=(
             "Prepare the inputs before the loop"
@@ -149,13 +149,20 @@ def _synchronisation(arm: Arm, timed: Sequence[Timed], settings: Settings) -> It
             )
 
 
-def _reads(arm: Arm, series: int, effect: Effect, timed: Sequence[Timed], bound: str = "") -> str:
+def _slows(arm: Arm, series: int, effect: Effect, timed: Sequence[Timed], bound: str = "") -> str:
     subject = "the mean of " * (arm.period > 1) + timed[series].name
     size = bound + effect_with_range(effect.value, effect.interval)
     steady = duration(math.exp(median(arm.reference_logs[series])))
     others = [
-        f"{timed[other].name} {factor(math.exp(median(logs)))}"
+        f"{timed[other].name} by {factor(math.exp(median(logs)))}"
         for other, logs in arm.logs.items()
         if other != series
     ]
-    return f"{subject} read {size} its {steady}" + (f", and {listed(others[:3])}" if others else "")
+    return f"slows {subject} by {size}, from {steady}" + (
+        f"; and {listed(others[:3])}" if others else ""
+    )
+
+
+def _trial(code: str, what: str, arm: Arm, timed: Sequence[Timed], settings: Settings) -> Trial:
+    series, effect = arm.worst(settings)
+    return effect.as_trial(code, None, what, f"on {timed[series].name}" * (len(timed) > 1))

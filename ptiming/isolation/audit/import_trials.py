@@ -1,6 +1,7 @@
 """Runs of the script with and without the imports that its samples do not need."""
 
 import contextlib
+import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,6 +24,7 @@ from ptiming.isolation.imports.sentences import enter_charges
 from ptiming.isolation.turn import Gauge, Turn
 
 _TURN_SECONDS = 0.025
+_PATIENCE_SECONDS = 20  # Most scripts have some idle import, and few of those do harm.
 
 
 def try_imports(
@@ -37,8 +39,8 @@ def try_imports(
     launcher = partial(_ScriptRival, nursery, casting, suspects, loop.has_gaps)
     gauges = [Gauge(side, step) for step in sorted({False, loop.has_gaps}) for side in loop.series]
     arena, settings = Arena(launcher, nursery, casebook), casebook.settings
-    is_hasty = settings.budget is None
-    hunt = Hunt(arena, gauges, settings, casebook.allowance, casebook.announce, is_hasty)
+    patience = _PATIENCE_SECONDS if settings.budget is None else math.inf
+    hunt = Hunt(arena, gauges, settings, casebook.allowance, casebook.announce, patience)
     # One that is loaded anyway is not idle.
     charges = [one for one in hunt.run(list(suspects)) if one.untested != LOADED_ANYWAY]
     names = {side: timed[side].name for side in loop.series}

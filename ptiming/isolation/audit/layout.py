@@ -16,6 +16,7 @@ from ptiming.isolation.audit.records import (
     Scouting,
     Series,
     Slot,
+    Stack,
     Unit,
     Window,
 )
@@ -38,6 +39,7 @@ class Timed:
     windows: list[Window]
     loop: Unit | None
     statements: Unit | None  # Those of the window itself.
+    is_warmed: bool  # By shorter batches, which timeit's callers make.
     name: str = ""
     line: Line = _NOWHERE  # The outermost that tells it from the other series.
 
@@ -65,8 +67,7 @@ def lay_out(scouting: Scouting, script: str) -> list[Timed]:
 
 
 def harness_of(timed: Sequence[Timed]) -> frozenset[Scope]:
-    regions = [one.series.region for one in timed]
-    return frozenset(frame.scope for region in regions for frame in region.start + region.end)
+    return frozenset(frame.scope for one in timed for frame in _frames(one))
 
 
 def _sampling(windows: Sequence[Window]) -> list[Window]:
@@ -103,7 +104,10 @@ def _split(region: Region, windows: list[Window]) -> Iterator[Timed]:
     rival_loops = {slot.loop for slot in telling}
     unit = _loop_unit([one for one in loops if one not in rival_loops], loops, values, len(windows))
     for labels, own in groups.items():
-        yield Timed(Series(region, labels), own, unit, _statement_unit(region))
+        samples = [window for window in own if window.calls == own[-1].calls]
+        yield Timed(
+            Series(region, labels), samples, unit, _statement_unit(region), samples[0] is not own[0]
+        )
 
 
 def _divided(groups: dict[Labels, list[Window]], slot: Slot) -> dict[Labels, list[Window]]:
@@ -186,27 +190,39 @@ def _statement_unit(region: Region) -> Unit | None:
 
 def _is_set_up(one: Timed, later: Sequence[Timed], everything: Sequence[Timed]) -> bool:
     """A warm-up through the timing helper, or a one-off such as the time of compiling."""
-    if (
-        len(one.windows) == 1
-        and one.windows[0].calls == 1
-        and any(len(o.windows) > 1 for o in everything)
-    ):
+    region, is_lone = one.series.region, len(one.windows) == 1 == one.windows[0].calls
+    if is_lone and any(len(other.windows) > 1 for other in everything):
         return True
-    if not later:
-        return False
-    region = one.series.region
-    lines = {frame.line for frame in region.start + region.end}
-    lines -= {frame.line for frame in later[-1].series.region.start + later[-1].series.region.end}
-    if any(_SET_UP.search(_text_round(line, len(one.windows) == 1)) for line in lines):
-        return len(one.windows) == 1 or any(_is_longer_twin(other, one) for other in later)
-    return any(
-        _is_longer_twin(other, one) and _rivals(other) == _rivals(one) != [] for other in later
-    )
+    twins = [other for other in later if other.series.region.start[-1] == region.start[-1]]
+    if any(_warms_up_for(one, other) for other in twins):
+        return True
+    shared = {frame.line for other in later[-1:] for frame in _frames(other)}
+    lines = {frame.line for frame in _frames(one)} - shared
+    says_so = any(_SET_UP.search(_text_round(line, len(one.windows) == 1)) for line in lines)
+    is_short = len(one.windows) == 1 or any(len(o.windows) > len(one.windows) for o in twins)
+    return bool(later) and says_so and is_short
 
 
-def _is_longer_twin(other: Timed, one: Timed) -> bool:
-    is_same_helper = other.series.region.start[-1] == one.series.region.start[-1]
-    return is_same_helper and len(other.windows) > len(one.windows)
+def _warms_up_for(one: Timed, other: Timed) -> bool:
+    """Both go through one helper. The first times the same thing less often, or drops its times."""
+    stacks = one.series.region.start, other.series.region.start
+    lines = next(((a.line, b.line) for a, b in zip(*stacks, strict=False) if a != b), None)
+    calls = [_dropped_call(line) for line in lines or ()]
+    if lines and calls[0] and not calls[1]:
+        return True
+    is_same = _rivals(one) == _rivals(other) != []
+    if lines and calls[0]:
+        is_same |= calls[0] in ast.unparse(source_of(lines[1].file).statement(lines[1].number))
+    return is_same and len(other.windows) > len(one.windows)
+
+
+def _dropped_call(line: Line) -> str:
+    statement = source_of(line.file).statement(line.number)
+    return ast.unparse(statement) if isinstance(statement, ast.Expr) else ""
+
+
+def _frames(one: Timed) -> Stack:
+    return one.series.region.start + one.series.region.end
 
 
 def _rivals(one: Timed) -> list[str]:
@@ -236,7 +252,11 @@ def _named(timed: Sequence[Timed], script: str) -> list[Timed]:
         )
         line = next(own, stack[-1].line) if len(stacks) > 1 else stack[-1].line
         name = f"line {line.number}" if line.file == script else where(line)
-        if values := ", ".join(dict.fromkeys(value for _, value in labels)):
+        if values := ", ".join(dict.fromkeys(_shown(slot, value) for slot, value in labels)):
             name = values if len(stacks) == 1 else f"{name} ({values})"
         named.append(replace(one, name=name, line=line))
     return named
+
+
+def _shown(slot: Slot, value: str) -> str:
+    return f"{slot.name}={value}" if value[:1].isdigit() else value

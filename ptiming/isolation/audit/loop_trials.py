@@ -18,9 +18,9 @@ from ptiming.isolation.casebook import Allowance, Casebook
 from ptiming.isolation.children.nursery import Nursery
 
 _MOST_SERIES = 12
-_SECONDS_FOR_ALL, _PASSES_FOR_ALL, _LONGEST_FOR_ALL = 12, 60, 600
+_SECONDS_FOR_ALL, _PASSES_FOR_ALL, _LONGEST_FOR_ALL = 10, 30, 600
 # The seconds and the passes for which a loop is run as it is.
-_FOR_STEADY_TIME, _FOR_WANDER = (0.1, 4), (1.5, 8)
+_FOR_STEADY_TIME, _FOR_WANDER = (0.1, 4), (1.5, 5)
 
 
 class _Attempt(NamedTuple):
@@ -112,8 +112,8 @@ class LoopTrials:
         arms = try_harness(visit, survey, casebook.settings, allowance, casebook.coin)
         self.entries += judge_harness(arms, timed, casebook.settings)
         for series, first in visit.first.items():
-            self.repeats[series] = Repeats(first, later[series], survey.timed_line)
-        return arms.all_gaps is not None and arms.all_gaps.worst(casebook.settings)[1].is_confirmed
+            self.repeats[series] = Repeats(first, later[series], survey)
+        return arms.gaps_do_harm(casebook.settings)
 
     def _allowance(self, pass_seconds: float, of_rest: float, of_all: float) -> Allowance:
         casebook = self._casebook

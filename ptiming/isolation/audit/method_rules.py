@@ -6,12 +6,18 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ptiming.data.diagnosis import COMPILE_IN_WINDOW, NO_WARM_UP, NOT_INTERLEAVED, TOO_FEW_SAMPLES
+from ptiming.data.diagnosis import (
+    COMPILE_IN_WINDOW,
+    NO_SYNCHRONISATION,
+    NO_WARM_UP,
+    NOT_INTERLEAVED,
+    TOO_FEW_SAMPLES,
+)
 from ptiming.data.finding import Finding
 from ptiming.data.units import counted, duration, factor
 from ptiming.isolation.audit.layout import Timed
-from ptiming.isolation.audit.records import Line
-from ptiming.isolation.audit.source import names_in, source_of, where
+from ptiming.isolation.audit.records import Line, Survey
+from ptiming.isolation.audit.source import names_in, quoted, source_of, where
 
 _FEWEST_SAMPLES, _FEWEST_BATCHES = 8, 5
 _COLD = 1.15  # Times the slowest of the usual samples.
@@ -25,13 +31,15 @@ class Repeats:
 
     first: float
     later: Sequence[float]
-    timed_line: Line | None
+    survey: Survey
 
 
 def judge_method(timed: Sequence[Timed], repeats: Mapping[int, Repeats]) -> Iterator[Finding]:
     for index, one in enumerate(timed):
         again = repeats.get(index)
         if finding := _compiles(one, again) or _cold_start(one, again):
+            yield finding
+        if again and (finding := _late_wait(one, again)):
             yield finding
         if has_too_few(one):
             yield _too_few(one, again)
@@ -96,14 +104,14 @@ def _compiles(one: Timed, again: Repeats | None) -> Finding | None:
         remedy="Call it before the loop, with each shape and mode that will be timed.",
         confirmed=False,
         effect=effect if size else None,
-        place=where(_timed_line(one, again)),
+        place=where(timed_line(one, again)),
     )
 
 
 def _cold_start(one: Timed, again: Repeats | None) -> Finding | None:
     """The first sample stands out in both runs."""
     first = one.windows[0]
-    if again is None or _drops_first_samples(one):
+    if again is None or one.is_warmed or _drops_first_samples(one):
         return None
     rest = [window.seconds for window in one.windows[1:] if not window.hurried]
     runs = [(first.seconds, rest if len(rest) > 1 else again.later), (again.first, again.later)]
@@ -119,13 +127,33 @@ def _cold_start(one: Timed, again: Repeats | None) -> Finding | None:
         NO_WARM_UP,
         side=None,
         message=(
-            f"the first sample of {one.name} is cold in both runs: {duration(cold)}, against "
-            f"{duration(usual)} later. That makes the mean {factor(effect)} the steady time."
+            f"{one.name} starts cold in both runs: its first window takes {duration(cold)}, and "
+            f"later ones {duration(usual)}. That makes its mean {factor(effect)} the steady time."
         ),
         remedy=f"Make a few untimed calls before {where(one.loop_line)}.",
         confirmed=True,
         effect=effect,
-        place=where(_timed_line(one, again)),
+        place=where(timed_line(one, again)),
+    )
+
+
+def _late_wait(one: Timed, again: Repeats) -> Finding | None:
+    """torch's accelerators get an experiment. Of other work, only the script's own wait tells."""
+    window = statistics.median(again.later)
+    line, seconds = again.survey.longest_wait or (one.line, 0.0)
+    if again.survey.has_accelerator or seconds < window:
+        return None
+    return Finding(
+        NO_SYNCHRONISATION,
+        side=None,
+        message=(
+            f"{quoted(line)} waits {duration(seconds)} outside the window, while {one.name} reads "
+            f"{duration(window)}."
+        ),
+        remedy="If it waits for the timed work, do so before the second reading of the clock.",
+        confirmed=False,
+        effect=window / (window + seconds),
+        place=where(line),
     )
 
 
@@ -179,8 +207,8 @@ def _high(times: Sequence[float]) -> float:
     return sorted(times)[int(0.8 * len(times))]
 
 
-def _timed_line(one: Timed, again: Repeats | None) -> Line:
-    return (again and again.timed_line) or one.series.region.start[-1].line
+def timed_line(one: Timed, again: Repeats | None) -> Line:
+    return (again and again.survey.timed_line) or one.series.region.start[-1].line
 
 
 def _holds_many_calls(one: Timed) -> bool:

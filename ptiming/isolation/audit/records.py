@@ -135,6 +135,7 @@ class Survey:
     works: list[Work]
     timed_line: Line | None  # Of the statement that takes most of the windows' time.
     has_accelerator: bool
+    longest_wait: tuple[Line, float] | None  # Between windows, for a future or the like.
 
 
 @dataclass(frozen=True)

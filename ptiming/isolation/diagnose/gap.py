@@ -21,7 +21,7 @@ NOTHING, STEP, SLEEP, SPIN = "nothing", "step", "sleep", "spin"
 _UNTIMED_CALLS = (1, 2, 4, 8, 16, 32, 64, 128)
 _USUAL_TAIL_SECONDS, _LONGEST_TAIL_SECONDS = 0.01, 0.2
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 2000
-_ENOUGH_SECONDS = 3  # Once the step is judged, for the other arms.
+_ENOUGH_SECONDS = 8  # Once the step is judged, for the other arms.
 # Calling anything at all before a call costs it a few cache lines.
 _UNAVOIDABLE_SECONDS = 150e-9
 
@@ -138,8 +138,10 @@ def _is_enough(episodes: _Episodes, settings: Settings, sides: int, spent: float
     step, *waits = (episodes.effect(arm, 0, settings, sides) for arm in (STEP, SLEEP, SPIN))
     if not step.is_confirmed:
         return step.is_settled and len(episodes.tails[STEP]) >= 4 * _FEWEST_ROUNDS
-    are_judged = all(wait.is_settled or wait.size < step.size / 4 for wait in waits)
-    return step.is_sized(settings.precision) and are_judged and spent > _ENOUGH_SECONDS
+    cure = episodes.effect(STEP, episodes.tail - 1, settings, sides)
+    are_judged = all(one.is_sized(settings.precision) for one in (*waits, cure))
+    has_looked = len(episodes.tails[STEP]) >= 2 * _FEWEST_ROUNDS and are_judged
+    return step.is_sized(settings.precision) and (has_looked or spent > _ENOUGH_SECONDS)
 
 
 def sleeping(seconds: float) -> Step:

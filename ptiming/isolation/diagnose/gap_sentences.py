@@ -32,10 +32,11 @@ def enter_gap(
     untimed = counted(count, "untimed call")
     casebook.trials.append(left.as_trial(CODE, side, f"{step} and then {untimed}{on}"))
 
+    rest = effect_with_range(left.value, left.interval)
     if _is_cured(left, effect, casebook.settings.margin):
-        cure = f"or follow it with {untimed}, which left {factor(left.value)}"
+        cure = f"or follow it with {untimed}, which left {rest}"
     else:
-        cure = f"since even {untimed} after it left {factor(left.value)}"
+        cure = f"since even {untimed} after it left {rest}"
     message = (
         f"after {step}, which takes {duration(result.step_seconds)}, {name} takes "
         f"{effect_with_range(effect.value, effect.interval)} its steady "

@@ -114,7 +114,7 @@ def _judged(
         )
         is_removed = after < _FAINT * before
     note = "; ".join(
-        filter(None, [f"{counted(len(suspicion.pairs), 'pair')} of processes", change])
+        filter(None, [f"{counted(len(suspicion.pairs), 'pair')} of fresh processes", change])
     )
     trial = effect.as_trial(finding.code, finding.side, what, note)
     if effect.is_confirmed:
@@ -132,5 +132,6 @@ def _judged(
         )
     if effect.outcome == "cleared" and not is_removed:
         note += "; the remedy neither helps nor removes it"
-        return replace(trial, outcome="undecided", note=note), finding
+        tried = f"This was tried, and did not help: {remedy.advice}."
+        return replace(trial, outcome="undecided", note=note), replace(finding, remedy=tried)
     return trial, None if effect.outcome == "cleared" else finding

@@ -24,10 +24,10 @@ class Charge:
 
     suspects: tuple[Suspect, ...]  # The outer imports that it lies in.
     path: tuple[str, ...] = ()  # From there down to the module; empty if it is several.
-    is_whole: bool = True  # It takes in what that module loads.
     rivals: int = 1  # How many charges are tried with it.
     pairs: list[Pair] = field(default_factory=list)
     untested: str = ""
+    is_cut_short: bool = False  # The search inside it was.
 
     def effects(self, settings: Settings) -> dict[Gauge, Effect]:
         gauges = self.pairs[0].levels if self.pairs else ()
@@ -57,16 +57,17 @@ class Hunt:
         settings: Settings,
         allowance: Allowance,
         announce: Callable[[str], None],
-        is_hasty: bool = False,
+        patience: float = math.inf,
     ) -> None:
-        """A hasty one gives up if the first pair shows nothing, and so clears nobody."""
+        """After `patience` seconds it gives up on suspects that show no sign of harm."""
         self._arena = arena
         self._gauges = gauges
         self._settings = settings
         self._allowance = allowance
         self._announce = announce
-        self._is_hasty = is_hasty
+        self._patient_until = allowance.now() + patience
         self._batch_seconds = 0.0
+        self._is_cut_short = False
         self._failures_in_a_row = 0
 
     def run(self, suspects: Sequence[Suspect]) -> list[Charge]:
@@ -96,18 +97,21 @@ class Hunt:
             return [
                 Charge((suspect,), (suspect.name,), untested=LOADED_ANYWAY) for suspect in loaded
             ]
-        if self._is_hasty and max(first.levels.values()) < math.log1p(
-            self._settings.margin + _SIGN
-        ):
-            return [whole]
-
         while not whole.signs(self._settings) and self._wants_pairs(whole):
+            if self._has_lost_patience(whole):
+                return [whole]
             self._add_pair(whole, *stops)
         if guilty := self._convict(whole, ImportMap(first.events, first.shared)):
             return guilty
+        whole.is_cut_short = self._is_cut_short
         while self._wants_pairs(whole):
             self._add_pair(whole, *stops)
         return [whole]
+
+    def _has_lost_patience(self, charge: Charge) -> bool:
+        worst = max(effect.value for effect in charge.effects(self._settings).values())
+        is_late = self._allowance.now() + self._batch_seconds > self._patient_until
+        return is_late and worst < 1 + self._settings.margin + _SIGN
 
     def _convict(self, whole: Charge, imports: ImportMap) -> list[Charge]:
         tried: dict[Span, Charge] = {}
@@ -143,6 +147,7 @@ class Hunt:
 
         def wanted() -> list[int]:
             if not self._can_go_on(batches=1 + _PAIRS_TO_CONFIRM):
+                self._is_cut_short = True
                 return []
             cuts = (
                 imports.cuts_to_try(s, unusable) or levels.doubtful_ends(s) for s in levels.steps()
@@ -172,8 +177,8 @@ class Hunt:
             span: Charge(
                 tuple(whole.suspects[index] for index in imports.suspects_of(span)),
                 imports.path_of(span),
-                is_whole=span.end - span.start > 1,
                 rivals=len(spans),
+                is_cut_short=self._is_cut_short and span.end - span.start > 1,
             )
             for span in spans
             if span not in tried

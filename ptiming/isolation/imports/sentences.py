@@ -37,7 +37,7 @@ def enter_charges(
             )
             casebook.trials.append(
                 effect.as_trial(
-                    IMPORT_SLOWDOWN, labels[gauge.side], what + on, _note(charge, gauge)
+                    IMPORT_SLOWDOWN, labels[gauge.side], what + on, _note(charge, gauge, effect)
                 )
             )
         if (signs := charge.signs(casebook.settings)) and what not in blamed:
@@ -65,7 +65,9 @@ def _finding(
     outer = listed([suspect.name for suspect in charge.suspects])
     is_inner = bool(charge.path) and culprit != outer
     via = f", which {outer} loads," if is_inner else ""
-    spread = " No one module stands out." if charge.is_whole and not charge.path else ""
+    spread = "" if charge.path else " No one module stands out."
+    if charge.is_cut_short:
+        spread = " A larger budget would let the search go on inside."
     return Finding(
         IMPORT_SLOWDOWN,
         side=side,
@@ -85,8 +87,9 @@ def _finding(
     )
 
 
-def _note(charge: Charge, gauge: Gauge) -> str:
+def _note(charge: Charge, gauge: Gauge, effect: Effect) -> str:
     note = f"{counted(len(charge.pairs), 'pair')} of processes"
+    note += "; a larger budget would try more" * (not effect.is_settled)
     without, with_it = np.mean([pair.allocator_trips[gauge] for pair in charge.pairs], axis=0)
     if np.isnan(without):
         return note

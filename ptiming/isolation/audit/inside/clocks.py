@@ -52,6 +52,13 @@ class StandIn:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         entered_ns, frame = now_ns(), sys._getframe(1)
+        caller = frame.f_back
+        if (
+            frame.f_code.co_name == "timer"
+            and caller
+            and caller.f_code.co_filename == _TIMEIT_SOURCE
+        ):
+            frame = caller  # torch.utils.benchmark hands timeit a clock of its own.
         file = frame.f_code.co_filename
         if (is_own(file) or file == _TIMEIT_SOURCE) and threading.get_ident() == self._thread:
             return self._instead(frame, entered_ns, functools.partial(self._real, *args, **kwargs))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ptiming.isolation.audit.source import is_own
 from ptiming.torch_adapter.settings import is_module_class
 
-CONTEXT, SYNCHRONISING = "entering a context", "synchronising"
+CONTEXT, WRAPPING, SYNCHRONISING = "entering a context", "building a wrapper", "synchronising"
 
 
 class Kind(NamedTuple):
@@ -20,16 +20,18 @@ class Kind(NamedTuple):
 
 _KINDS = (
     Kind(
-        "seeding", r"(torch|numpy|_?random):(\w+\.)?(manual_seed\w*|seed|[gs]et_?(rng_)?state\w*)"
+        "seeding",
+        r"(torch|numpy|_?random):(\w+\.)?(manual_seed\w*|seed|[gs]et_?(rng_)?state\w*)"
+        r"|numpy:(default_rng|RandomState)|random:Random|torch:Generator",
     ),
     Kind(
         "printing",
         r"builtins:print|pprint:pprint|(logging|tqdm|loguru|rich):.*|warnings:warn|stream:.*",
     ),
     Kind(
-        "building a wrapper",
+        WRAPPING,
         r"torch:(compile|optimize|run|reset|trace|script|symbolic_trace|export|freeze|DataParallel)"
-        r"|torch:(Optimize|RunOnly)Context",
+        r"|torch:(Optimize|RunOnly)Context|numpy:vectorize",
     ),
     Kind("freeing memory", r"gc:collect|torch:empty_cache"),
     Kind(CONTEXT, r"contextlib:\w+\.enter_context|\w+:\w+\.__(enter|exit)__", can_skip=False),
@@ -45,7 +47,10 @@ _KINDS = (
     ),
     Kind("reading counters", r"psutil:.*|torch:(max_)?memory_(allocated|reserved|stats)", True),
     Kind("sleeping", r"time:sleep", True),
-    Kind(SYNCHRONISING, r"\w+:(\w+\.)?synchronize"),
+    Kind(
+        SYNCHRONISING,
+        r"\w+:(\w+\.)?(synchronize|block_until_ready)|concurrent:Future\.result|threading:Thread\.join",
+    ),
 )
 _CONTEXT_PACKAGES = ("torch", "contextlib", "unittest", "warnings", "numpy", "threadpoolctl")
 # A real program pays for these at each call too.

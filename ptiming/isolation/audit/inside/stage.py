@@ -129,7 +129,11 @@ class _Stage:
         works = survey.works_of(tallies, harness)
         self.switches.arm(site for work in works for site in work.sites)
         self._follow(Plan())
-        return Survey(works, survey.timed_line(tallies, harness), bool(accelerator_waits()))
+        timed_line, has_accelerator = (
+            survey.timed_line(tallies, harness, works),
+            bool(accelerator_waits()),
+        )
+        return Survey(works, timed_line, has_accelerator, survey.longest_wait(tallies))
 
     def _repeat(self, order: Repeat) -> Generator[None, None, Readings]:
         self._follow(order.plan)

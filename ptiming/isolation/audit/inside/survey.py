@@ -36,7 +36,19 @@ def works_of(tallies: Mapping[Site, Tally], harness: Container[Scope]) -> list[W
     return [work for works in ranked for work in works]
 
 
-def timed_line(tallies: Mapping[Site, Tally], harness: Container[Scope]) -> Line | None:
+def longest_wait(tallies: Mapping[Site, Tally]) -> tuple[Line, float] | None:
+    """For other work to end, between the windows."""
+    waits = [
+        (_line(site), tally.ns * 1e-9)
+        for site, tally in tallies.items()
+        if tally.kind and tally.kind.name == kinds.SYNCHRONISING and not site.is_inside
+    ]
+    return max(waits, key=lambda wait: wait[1], default=None)
+
+
+def timed_line(
+    tallies: Mapping[Site, Tally], harness: Container[Scope], works: Sequence[Work]
+) -> Line | None:
     """The innermost statement of the harness that holds the bulk of a window."""
     inside = {
         site: tally
@@ -47,7 +59,8 @@ def timed_line(tallies: Mapping[Site, Tally], harness: Container[Scope]) -> Line
         and not tally.holds_a_read
     }
     outer = {site for tally in inside.values() for site in tally.within}
-    leaves = inside.keys() - outer
+    charged = {work.line for work in works}
+    leaves = [site for site in inside.keys() - outer if _line(site) not in charged]
     return _line(max(leaves, key=lambda site: inside[site].ns)) if leaves else None
 
 
@@ -67,22 +80,29 @@ def _overheads(tallies: Mapping[Site, Tally], harness: Container[Scope]) -> list
         works.append(
             Work(line, tuple(found), kind.name, seconds, chief.period, kind.may_be_workload)
         )
+    # A helper that builds a wrapper is named only if nothing inside it is.
+    holders = {
+        _line(outer)
+        for line, found in by_line.items()
+        for tally in found.values()
+        for outer in tally.within
+        if _line(outer) != line
+    }
+    works = [work for work in works if work.kind != kinds.WRAPPING or work.line not in holders]
     works.sort(key=lambda work: work.seconds)
     # A window that holds nothing else is there to time the longest of these.
-    return works if _has_other_work(tallies) else works[:-1]
+    return works if _has_other_work(tallies, works) else works[:-1]
 
 
-def _has_other_work(tallies: Mapping[Site, Tally]) -> bool:
+def _has_other_work(tallies: Mapping[Site, Tally], works: Sequence[Work]) -> bool:
+    """A call that is none of `works`, or a statement that holds none of them."""
+    charged = {site for work in works for site in work.sites}
+    holders = {outer for site in charged for outer in tallies[site].within}
     inside = {site: tally for site, tally in tallies.items() if site.is_inside}
-    clocked = {
-        _line(site)
-        for site, tally in inside.items()
-        if tally.holds_a_read and site.form == "statement"
-    }
-    calls = any(tally.is_opaque and _line(site) not in clocked for site, tally in inside.items())
-    holders = {site for tally in inside.values() if not tally.is_opaque for site in tally.within}
-    return calls or any(
-        site.form == "statement" and not tally.holds_a_read and site not in holders
+    clocked = {_line(site) for site, tally in inside.items() if tally.holds_a_read}
+    return any(
+        _line(site) not in clocked
+        and (site not in holders if site.form == "statement" else tally.is_opaque)
         for site, tally in inside.items()
     )
 

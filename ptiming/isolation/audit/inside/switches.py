@@ -14,6 +14,7 @@ from ptiming.isolation.audit.records import Node, Plan, Scope, Site
 
 _HOT = 64  # Runs in one pass. Such a site is the workload's, and goes quiet.
 _CONTEXT = Kind(kinds.CONTEXT, "", can_skip=False)
+_WRAPPING = Kind(kinds.WRAPPING, "")
 
 
 @dataclass
@@ -105,29 +106,21 @@ class Switches:
     def callee(self, index: int, callee: Any) -> Any:
         if self.quiet[index]:
             return callee
-        if (twin := self.twin_of(callee)) is not None:
-            if self._tallies is not None:
-                self._callers[twin[1]].add(index)
-                self._count(index, self._site(index), self.mark(), now_ns())
-            return twin[0]
         site = self._site(index)
         if site in self._plan.off and index in self._results:
             return lambda *_, **__: self._results[index]
+        if (twin := self.twin_of(callee)) is not None:
+            if self._tallies is None:
+                return twin[0]
+            self._callers[twin[1]].add(index)
+            self._count(index, site, self.mark(), now_ns())
+            return self._watched(index, twin[0], None) if site.is_inside else twin[0]
         if self._tallies is None and site not in self._plan.off:
             return callee
         if (kind := kinds.kind_of(callee)) is None:
             self.account(index, self.mark(), None)
             return callee
-
-        def call(*args: object, **kwargs: object) -> object:
-            mark = self.mark()
-            result = callee(*args, **kwargs)
-            self.account(index, mark, kind)
-            if kind.can_skip:
-                self._results[index] = result
-            return result
-
-        return call
+        return self._watched(index, callee, kind)
 
     def mark(self) -> tuple[int, int]:
         return self._stopwatch.reads, now_ns()
@@ -145,6 +138,21 @@ class Switches:
             tally.kind, tally.is_opaque = kind, kind is None
         elif site in self._plan.off:
             self._stopwatch.paused_ns += end_ns - mark[1]
+
+    def _watched(self, index: int, callee: Any, known: Kind | None) -> Callable[..., object]:
+        """A helper's kind shows only in its result: given a callable, it may return another."""
+
+        def call(*args: object, **kwargs: object) -> object:
+            mark = self.mark()
+            result = callee(*args, **kwargs)
+            wraps = callable(result) and any(callable(one) and one is not result for one in args)
+            if kind := known or (_WRAPPING if wraps else None):
+                self.account(index, mark, kind)
+            if kind and kind.can_skip:
+                self._results[index] = result
+            return result
+
+        return call
 
     def _site(self, index: int) -> Site:
         return self._sites[index][self._stopwatch.is_open]
