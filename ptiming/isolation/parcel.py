@@ -87,9 +87,9 @@ def _dump(contents: object, base: Any, text: IO[bytes], tensors: IO[bytes]) -> b
 
     def reducer_override(pickler: object, value: Any) -> object:
         # cloudpickle knows only plain modules, which torch._dynamo.config is not.
-        is_odd_module = isinstance(value, ModuleType) and type(value) is not ModuleType
-        if is_odd_module and sys.modules.get(value.__name__) is value:
-            return importlib.import_module, (value.__name__,)
+        name = value.__name__ if isinstance(value, ModuleType) else ""
+        if name and type(value) is not ModuleType and sys.modules.get(name) is value:
+            return importlib.import_module, (name,)
         return pickling.reduce_compiled(value) or base.reducer_override(pickler, value)
 
     methods = {"persistent_id": persistent_id, "reducer_override": reducer_override}
