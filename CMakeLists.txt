@@ -27,7 +27,8 @@ pybind11_add_module(_core
   csrc/loop.cpp
   csrc/mapped_arrays.cpp
   csrc/module.cpp
-  csrc/os_${PTIMING_OS}.cpp)
+  csrc/os_${PTIMING_OS}.cpp
+  csrc/tape.cpp)
 # One file parses pybind11 once, which halves the work of a build.
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_features(_core PRIVATE cxx_std_17)

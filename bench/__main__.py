@@ -3,7 +3,17 @@
 import argparse
 import importlib
 
-NAMES = ("error", "sensitivity", "coverage", "floor", "scaling", "alexnet", "harness", "findings")
+NAMES = (
+    "error",
+    "sensitivity",
+    "coverage",
+    "floor",
+    "scaling",
+    "alexnet",
+    "harness",
+    "hosts",
+    "findings",
+)
 ON_A_GPU = ("gpu", "gpu_harness")
 
 parser = argparse.ArgumentParser(description=__doc__)

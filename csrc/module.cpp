@@ -11,6 +11,7 @@
 #include "os.hpp"
 #include "sample.hpp"
 #include "stopwatch.hpp"
+#include "tape.hpp"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -71,5 +72,6 @@ PYBIND11_MODULE(_core, module) {
   module.def("working_counters", &ptiming::os::working_counters);
   module.attr("MAPPED_ALLOCATOR") = ptiming::make_mapped_allocator();
   module.def("swap_array_allocator", &ptiming::swap_array_allocator, "allocator"_a);
+  ptiming::bind_tape(module);
   ptiming::cuda::bind(module);
 }

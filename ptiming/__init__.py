@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ptiming import cuda
+    from ptiming.api.do_bench import do_bench
     from ptiming.api.entry_points import compare, compare_many, measure
+    from ptiming.api.experiment import Experiment
+    from ptiming.api.recorder import Recorder
     from ptiming.data.finding import Finding
     from ptiming.isolation.children.environment import Environment
     from ptiming.isolation.diagnose.entry_point import diagnose
@@ -22,12 +25,15 @@ __all__ = [
     "Comparison",
     "Diagnosis",
     "Environment",
+    "Experiment",
     "Finding",
     "Measurement",
+    "Recorder",
     "compare",
     "compare_many",
     "cuda",
     "diagnose",
+    "do_bench",
     "load",
     "measure",
     "replicate",
@@ -38,12 +44,15 @@ _HOMES = {
     "Comparison": "results.comparison",
     "Diagnosis": "results.diagnosis",
     "Environment": "isolation.children.environment",
+    "Experiment": "api.experiment",
     "Finding": "data.finding",
     "Measurement": "results.measurement",
+    "Recorder": "api.recorder",
     "compare": "api.entry_points",
     "compare_many": "api.entry_points",
     "cuda": "cuda",
     "diagnose": "isolation.diagnose.entry_point",
+    "do_bench": "api.do_bench",
     "load": "results.loading",
     "measure": "api.entry_points",
     "replicate": "isolation.replicate",

@@ -4,7 +4,6 @@ Without a usable GPU, all but `is_capturing` raise a RuntimeError that names the
 """
 
 import contextlib
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -15,6 +14,7 @@ from ptiming.probes.gpu import streams
 from ptiming.probes.gpu.allocator import AllocatorProbe
 from ptiming.probes.gpu.nvml import Nvml
 from ptiming.probes.gpu.sm_clock import SmClock
+from ptiming.timers.spans import shared_gpu
 from ptiming.timers.workload import Subject, Workload
 from ptiming.torch_adapter.cuda import current_stream
 
@@ -24,9 +24,6 @@ _Timer = TypeVar("_Timer", bound="EventTimer")
 
 # Under reduce-overhead a quiet call can come before the one that records and empties the cache.
 _QUIET_CALLS, _MOST_WARMING_CALLS = 3, 50
-
-# Kept for the life of the process, so that no memory is ever freed inside someone's capture.
-_gpu = functools.cache(core.Gpu)
 
 
 def is_capturing() -> bool:
@@ -55,7 +52,7 @@ class EventTimer:
             raise RuntimeError("this EventTimer is already running; make one for each level")
         self._stopped = None
         index, stream = streams.current_gpu_and_stream()
-        self._running = core.EventPair(_gpu(index), stream)
+        self._running = core.EventPair(shared_gpu(index), stream)
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
@@ -98,7 +95,7 @@ def clocks() -> Clocks:
     """Reads the current GPU's clocks, and sets none. They drop when idle, so ask after work."""
     streams.refuse_capture()
     index, _ = streams.current_gpu_and_stream()
-    clock = SmClock(_gpu(index))
+    clock = SmClock(shared_gpu(index))
     measured = clock.mhz()
     if clock.problem:
         core.synchronize_gpus([index])  # Raises if it is a kernel of the user's that has failed.
@@ -121,7 +118,7 @@ def flush_l2() -> None:
     """
     streams.refuse_capture()
     for index in core.started_gpus() or [streams.current_gpu_and_stream()[0]]:
-        _gpu(index).flush_l2(current_stream(index))
+        shared_gpu(index).flush_l2(current_stream(index))
 
 
 def warm_allocator(fn: Callable[..., object], args: object = ()) -> bool:

@@ -13,7 +13,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 @pytest.fixture(autouse=True)
 def _seeded_order(monkeypatch):
-    monkeypatch.setattr("ptiming.api.entry_points.seed_or_fresh", lambda s: 0 if s is None else s)
+    for module in "entry_points", "experiment":
+        monkeypatch.setattr(f"ptiming.api.{module}.seed_or_fresh", lambda s: 0 if s is None else s)
 
 
 @pytest.fixture

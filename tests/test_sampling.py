@@ -18,7 +18,7 @@ from tests.simulated import SimulatedMachine, jitter
 
 
 def timed(result):
-    samples = result._trace.samples
+    samples = result._recording.samples
     return samples[samples["role"] == Role.PAIRED]
 
 

@@ -63,7 +63,7 @@ def test_a_result_comes_back_whole(results, tmp_path, name):
     loaded = ptiming.load(path)
     assert type(loaded) is type(result)
     assert str(loaded) == str(result) == str(pickle.loads(pickle.dumps(result)))
-    assert np.array_equal(loaded._trace.samples, result._trace.samples)
+    assert np.array_equal(loaded._recording.samples, result._recording.samples)
     loaded.save(tmp_path / "again.json")
     assert strict_json((tmp_path / "again.json").read_text()) == strict_json(path.read_text())
 

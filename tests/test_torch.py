@@ -68,7 +68,7 @@ def test_a_compile_is_seen_once_and_its_sides_are_named(make):
     compiled = torch.compile(eager, backend="eager")
     result = ptiming.compare(eager, compiled, args=x, budget=0.05)
     assert names(result) == ["eager", "compiled"]
-    assert [side.compiling_calls for side in result._trace.sides] == [0, 1]
+    assert [side.compiling_calls for side in result._recording.sides] == [0, 1]
 
     compiles = compile_count()
     again = ptiming.compare(compiled, eager, args=x, budget=0.05)

@@ -102,7 +102,7 @@ def test_a_request_for_graphs_is_seen_through_a_wrapper(keywords, asks):
     before = torch._dynamo.eval_frame._callback_from_stance, dict(vars(torch.cuda.CUDAGraph))
     with torch.compiler.set_stance("force_eager"):  # So that nothing need compile.
         result = ptiming.measure(lambda: model(torch.ones(2)), budget=0)
-    assert (result._trace.sides[0].cuda_graphs is not None) is asks
+    assert (result._recording.sides[0].cuda_graphs is not None) is asks
     assert codes(result) == ["not-compiled"]
     assert before == (
         torch._dynamo.eval_frame._callback_from_stance,

@@ -69,7 +69,7 @@ def test_graphs_are_counted_for_code_that_was_compiled_earlier():
     model.forward = quickly(model.forward)
     model(rows())
     result = ptiming.compare(Decoder().generate, model.generate, args=rows(), budget=0, check=False)
-    assert [side.graphs.count for side in result._trace.sides] == [0, 3]
+    assert [side.graphs.count for side in result._recording.sides] == [0, 3]
     assert "graphs" in str(result).splitlines()[1]
 
 

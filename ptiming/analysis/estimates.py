@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from ptiming.analysis.foreign import order_doubt
 from ptiming.data.samples import Flags
 from ptiming.data.summary import Estimate, Interval, Timing
-from ptiming.data.trace import Machine
+from ptiming.data.trace import Machine, Trace
 from ptiming.stats.intervals import median_interval, paired_interval, typical_difference
 
 # About two standard errors of the core's centre, which is steadier than the median.
@@ -14,7 +15,7 @@ _CORE_SHARE_OF_WIDTH = 1 / 3
 
 
 def estimate_speedup(
-    baseline: Timing, candidate: Timing, baseline_first: Flags, machine: Machine, alpha: float
+    baseline: Timing, candidate: Timing, baseline_first: Flags, trace: Trace, alpha: float
 ) -> Estimate:
     left, right = np.log(baseline.times), np.log(candidate.times)
     low, high = paired_interval(left - right, baseline_first, alpha)
@@ -27,9 +28,11 @@ def estimate_speedup(
     # What a switch still does to the timed samples is a bias, which no number of them shrinks.
     bias = math.log(baseline.switching.left_effect / candidate.switching.left_effect)
     low, high = min(low, low - bias), max(high, high - bias)
+    doubt = order_doubt(trace.order, baseline, candidate)
+    low, high = low - doubt, high + doubt
 
-    baseline_down, baseline_up = _rounding(baseline, machine)
-    candidate_down, candidate_up = _rounding(candidate, machine)
+    baseline_down, baseline_up = _rounding(baseline, trace.machine)
+    candidate_down, candidate_up = _rounding(candidate, trace.machine)
     return _estimate(
         centre, (low, high), (baseline_down - candidate_up, baseline_up - candidate_down)
     )

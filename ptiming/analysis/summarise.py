@@ -33,7 +33,7 @@ def summarise_comparison(trace: Trace, side: int) -> ComparisonSummary:
     # Candidates share the risk, so that all of a run's intervals hold together.
     alpha = (1 - trace.settings.confidence) / (len(trace.sides) - 1)
     baseline_first = baseline_rows < candidate_rows
-    estimate = estimate_speedup(baseline, candidate, baseline_first, trace.machine, alpha)
+    estimate = estimate_speedup(baseline, candidate, baseline_first, trace, alpha)
 
     margin = trace.settings.margin
     total_speedup = baseline.mean / candidate.mean
@@ -66,6 +66,8 @@ def _conditions(trace: Trace) -> Conditions:
         inputs=trace.inputs,
         changes=trace.changes,
         host=trace.host,
+        order=trace.order,
+        ranks=trace.ranks,
     )
 
 

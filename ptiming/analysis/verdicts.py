@@ -46,6 +46,13 @@ def processes_needed(
     return min(round(_round_up(len(processes.speedups) * max(more, 2))), MOST_PROCESSES)
 
 
+def pairs_needed(summary: ComparisonSummary, thresholds: tuple[float, ...]) -> int:
+    more = _more_samples(summary.estimate, thresholds) if summary.estimate.is_bounded else 1
+    return round(
+        _round_up(max(2 * more * len(summary.baseline.times), _PAIRS_FOR_A_FIRST_INTERVAL))
+    )
+
+
 def _more_samples(estimate: Estimate, thresholds: tuple[float, ...]) -> float:
     low, high = estimate.interval
     reach = max(math.log(high / estimate.value), math.log(estimate.value / low))

@@ -5,11 +5,12 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from ptiming.cli import audit, compare, doctor
+from ptiming.cli import audit, compare, doctor, report
 from ptiming.data.errors import UsageError
 from ptiming.data.units import printable
 from ptiming.isolation.children.child import ChildError
 
+_COMMANDS = {"compare": compare, "audit": audit, "report": report, "doctor": doctor}
 _INTERRUPTED = 130
 
 
@@ -18,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="ptiming", description="Is it faster, by how much, and can you trust the number?"
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, command in {"compare": compare, "audit": audit, "doctor": doctor}.items():
+    for name, command in _COMMANDS.items():
         command.add_to(commands.add_parser(name, help=command.HELP, description=command.HELP))
     options = parser.parse_args(argv)
     try:

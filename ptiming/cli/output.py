@@ -20,12 +20,21 @@ def show(report: "RenderableType") -> None:
 
     from ptiming.report.text import plain
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # An ASCII locale has no µ.
+    _tolerate_any_text()
     if sys.stdout.isatty():
         Console().print(report, crop=False)
     else:
         print(plain(report), flush=True)
+
+
+def show_text(text: str) -> None:
+    _tolerate_any_text()
+    print(text, flush=True)
+
+
+def _tolerate_any_text() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # An ASCII locale has no µ.
 
 
 def show_and_save(result: "Comparison | Diagnosis", out: Path | None) -> None:
@@ -36,14 +45,16 @@ def show_and_save(result: "Comparison | Diagnosis", out: Path | None) -> None:
             result.save(out)
 
 
-def writable(path: Path) -> Path:
+def writable(path: Path, flag: str = "--json") -> Path:
     path = path.expanduser().absolute()  # The target may change directory.
     if path.suffix.lower() == ".py":
-        raise UsageError(f"--json takes the file to write, as in --json out.json, not {path.name}")
+        raise UsageError(
+            f"{flag} takes the file to write, as in {flag} out.{flag[2:]}, not {path.name}"
+        )
     if path.is_dir():
-        raise UsageError(f"--json needs a file name, and {path} is a directory")
+        raise UsageError(f"{flag} needs a file name, and {path} is a directory")
     if not path.parent.is_dir():
-        raise UsageError(f"--json: there is no directory {path.parent}")
+        raise UsageError(f"{flag}: there is no directory {path.parent}")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise UsageError(f"--json: {path} is not writable")
+        raise UsageError(f"{flag}: {path} is not writable")
     return path

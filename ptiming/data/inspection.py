@@ -83,3 +83,11 @@ class HostRecord:
     openmp_libraries: tuple[str, ...] = ()
     fault_ns: float = 1000.0
     denormal_slowdown: float = 1.0  # Of a multiplication on this CPU; measured only if needed.
+
+
+@dataclass(frozen=True)
+class Ranks:
+    members: tuple[int, ...]
+    # For each side, a time of each member; or none, if there was no time to take them.
+    own_ns: tuple[tuple[int, ...], ...]  # Of a call in which it had nobody to wait for.
+    cpu_ns: tuple[tuple[int, ...], ...]

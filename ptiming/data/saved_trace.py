@@ -9,7 +9,8 @@ import numpy as np
 
 from ptiming._native import off_heap
 from ptiming.data.gpu import GpuRecord
-from ptiming.data.inspection import Change, HostRecord, Inputs
+from ptiming.data.inspection import Change, HostRecord, Inputs, Ranks
+from ptiming.data.marks import Order
 from ptiming.data.records import read_record, read_value
 from ptiming.data.samples import (
     COUNTER_COLUMNS,
@@ -38,6 +39,8 @@ def trace_pieces(trace: Trace) -> Iterator[str]:
         "inputs": asdict(trace.inputs),
         "changes": [asdict(change) for change in trace.changes],
         "host": trace.host and asdict(trace.host),
+        "order": trace.order,
+        "ranks": trace.ranks and asdict(trace.ranks),
         "gpu": trace.gpu and asdict(trace.gpu),
     }
     yield members(header)
@@ -81,11 +84,15 @@ def read_trace(document: Mapping[str, Any]) -> Trace:
         inputs=read_record(Inputs, document.get("inputs"), "inputs"),
         changes=read_value(tuple[Change, ...], document.get("changes"), "changes"),
         host=read_value(HostRecord | None, document.get("host"), "host"),
+        order=read_value(Order, document.get("order"), "order"),
+        ranks=read_value(Ranks | None, document.get("ranks"), "ranks"),
         gpu=read_value(GpuRecord | None, document.get("gpu"), "gpu"),
     )
     if trace.gpu is not None:
         _check_gpu(trace.gpu, len(sides))
         trace = replace(trace, extra_samples=_read_samples(document, "extra_samples", machine))
+    if trace.ranks is not None:
+        _check_ranks(trace.ranks, len(sides))
     _check_trace(trace)
     _check_inspections(trace)
     return trace
@@ -139,6 +146,15 @@ def _check_inspections(trace: Trace) -> None:
     edges = [row for span in (trace.host.throttled_rounds if trace.host else ()) for row in span]
     if min(numbers, default=0) < 0 or not all(0 <= row <= 2 * MAX_SAMPLES for row in edges):
         raise ValueError("a reading of the host or of a side's graphs is out of range")
+
+
+def _check_ranks(ranks: Ranks, sides: int) -> None:
+    for table in ranks.own_ns, ranks.cpu_ns:
+        fits = all(
+            len(row) in (0, len(ranks.members)) and min(row, default=0) >= 0 for row in table
+        )
+        if len(table) != sides or not fits:
+            raise ValueError("the ranks' times do not match the sides and the members")
 
 
 def _check_gpu(gpu: GpuRecord, sides: int) -> None:

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from ptiming.data.failure import Failure
 from ptiming.data.finding import Finding, SideLabel
-from ptiming.data.inspection import Change, HostRecord, Inputs
+from ptiming.data.inspection import Change, HostRecord, Inputs, Ranks
+from ptiming.data.marks import Order
 from ptiming.data.samples import Floats
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Machine, OutputCheck, Side, Unavailable
@@ -155,6 +156,8 @@ class Conditions:
     inputs: Inputs
     changes: tuple[Change, ...]
     host: HostRecord | None
+    order: Order
+    ranks: Ranks | None
     processes: Processes | None = None  # None if all happened in one.
 
 

@@ -6,12 +6,29 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ptiming.data.gpu import CudaGraphs, GpuRecord
-from ptiming.data.inspection import Change, Denormals, Graphs, HostRecord, Inputs, Modes, Recompile
+from ptiming.data.inspection import (
+    Change,
+    Denormals,
+    Graphs,
+    HostRecord,
+    Inputs,
+    Modes,
+    Ranks,
+    Recompile,
+)
+from ptiming.data.marks import Order
 from ptiming.data.samples import SAMPLE, Floats, Integers, Samples
 from ptiming.data.settings import Settings
 
 # For each check that could not be made, the reason.
 Unavailable: TypeAlias = dict[str, str]
+
+# The checks that rest on a counter, which a machine may lack.
+COUNTED = {
+    "page faults": "minor_faults",
+    "preemption": "involuntary_switches",
+    "CPU migration": "first_cpu",
+}
 
 
 @dataclass(frozen=True)
@@ -81,3 +98,5 @@ class Trace:
     gpu: GpuRecord | None = None
     # On a GPU, a few samples on the clock that the verdict is not on, and those that timed out.
     extra_samples: Samples = field(default_factory=lambda: np.zeros(0, SAMPLE))
+    order: Order = "own"
+    ranks: Ranks | None = None  # None unless the calls hold collectives.

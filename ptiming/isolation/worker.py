@@ -19,7 +19,7 @@ from ptiming.isolation.outputs import FirstOutput
 from ptiming.isolation.turn import Gauge, Turn
 from ptiming.probes.gpu.allocator import AllocatorProbe
 from ptiming.probes.outputs.snapshot import Snapshot
-from ptiming.sampling import settled
+from ptiming.sampling import Session
 from ptiming.stats.centres import median
 from ptiming.timers.workload import Subject, Workload, add_blame, raised_by_user
 
@@ -53,11 +53,10 @@ class Worker:
     def settle(self, keep_output: bool = False) -> list[float]:
         """Returns the seconds that one sample of each side takes."""
         judge = self._output if keep_output else None
+        self._session = Session(self._workload, self._host, self._settings, judge, lambda *_: None)
+        self._held.callback(self._session.close)
         with _refusing_bad_input():
-            self._session = self._held.enter_context(
-                settled(self._workload, self._host, self._settings, judge, lambda *_: None)
-            )
-        self.run = self._session.run
+            self.run = self._session.settle()
         self.run.host.begin()
         if self.run.gpu is not None:
             self._allocator = AllocatorProbe(self.run.gpu.index)
@@ -70,7 +69,7 @@ class Worker:
     def finish(self) -> Trace:
         if self.run.gpu is not None:
             self.run.gpu.read(len(self.run.samples))
-        return self._session.finish()
+        return self._session.trace()
 
     def turns(self, gauges: Sequence[Gauge]) -> dict[Gauge, Turn]:
         return {gauge: self._turn(gauge) for gauge in gauges}

@@ -1,10 +1,12 @@
 """A progress bar that is drawn between samples. A refresh thread would compete with the calls."""
 
 import contextlib
+import html
 import io
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from ptiming.data.units import printable
 
@@ -20,9 +22,17 @@ def progress_bar(wanted: bool | None) -> Iterator[Callable[[str, float], None]]:
     if not (_is_watched() if wanted is None else wanted):
         yield lambda stage, share: None
         return
-    bar = _Bar()
+    bar = _NotebookBar() if _is_in_a_notebook() else _Bar()
+    drawn_stage, drawn_at = "", 0.0
+
+    def update(stage: str, share: float) -> None:
+        nonlocal drawn_stage, drawn_at
+        if stage != drawn_stage or time.monotonic() - drawn_at >= _SECONDS_BETWEEN_DRAWS:
+            drawn_stage, drawn_at = stage, time.monotonic()
+            bar.draw(f" {share:4.0%} of budget · {printable(stage)}", share)
+
     try:
-        yield bar.update
+        yield update
     finally:
         bar.erase()
 
@@ -31,6 +41,32 @@ def _is_watched() -> bool:
     with contextlib.suppress(AttributeError, ValueError):  # No stderr, or a closed one.
         return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
     return False
+
+
+def _is_in_a_notebook() -> bool:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return hasattr(shell, "kernel")
+
+
+class _NotebookBar:
+    """On stderr, it would be a red box."""
+
+    def __init__(self) -> None:
+        self._display = sys.modules["IPython.display"].display
+        self._handle: Any = None
+
+    def draw(self, text: str, share: float) -> None:
+        label = f'<span class="tex2jax_ignore mathjax_ignore">{html.escape(text)}</span>'
+        bar = f'<progress value="{share:.3f}"></progress>{label}'
+        bundle = {"text/html": bar, "text/plain": text}
+        if self._handle is None:
+            self._handle = self._display(bundle, raw=True, display_id=True)
+        else:
+            self._handle.update(bundle, raw=True)
+
+    def erase(self) -> None:
+        if self._handle is not None:
+            self._handle.update({"text/html": "", "text/plain": ""}, raw=True)
 
 
 class _Bar:
@@ -44,16 +80,13 @@ class _Bar:
             force_jupyter=False,
             color_system="standard" if _is_watched() else None,
         )
-        self._stage, self._drawn_at, self._width = "", 0.0, 0
+        self._width = 0
 
-    def update(self, stage: str, share: float) -> None:
-        if stage == self._stage and time.monotonic() - self._drawn_at < _SECONDS_BETWEEN_DRAWS:
-            return
+    def draw(self, text: str, share: float) -> None:
         from rich.progress_bar import ProgressBar
         from rich.text import Text
 
-        self._stage, self._drawn_at = stage, time.monotonic()
-        label = Text(f" {share:4.0%} of budget · {printable(stage)}")
+        label = Text(text)
         # A line that wraps could not be drawn over.
         label.truncate(max(self._console.width - _BAR_WIDTH - 1, 1), overflow="ellipsis")
         with self._console.capture() as capture:

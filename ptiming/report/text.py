@@ -1,92 +1,49 @@
-"""Reports for a terminal."""
+"""Reports for a terminal. Everything goes in as Text, so that no name is ever read as markup."""
 
 import io
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from ptiming.data.checkup import Check
-from ptiming.data.finding import Finding
-from ptiming.data.summary import ComparisonSummary, Conditions, MeasurementSummary, Summary, Timing
-from ptiming.data.units import duration, factor, percent
-from ptiming.report import gpu, layout, wording
-from ptiming.report.layout import indented, line
+from ptiming.data.units import printable
+from ptiming.report import wording
+from ptiming.report.outline import Grid, Outline, Phrase, alike_failures
 
 _WIDTH = 100
-_VERDICT_STYLES = {"faster": "green", "slower": "red", "equivalent": "", "undecided": "yellow"}
+_STYLES = {"": "", "good": "green", "bad": "red", "warn": "yellow", "dim": "dim"}
 _STATUS_STYLES = {"ok": "green", "note": "dim", "warn": "yellow"}
 
 
-def comparison_report(summary: ComparisonSummary) -> RenderableType:
-    headline = line(
-        _warning(summary),
-        (wording.answer(summary), f"bold {_VERDICT_STYLES[summary.verdict]}"),
-        (f"  {wording.answer_interval(summary)}", ""),
+def rendered(outline: Outline) -> RenderableType:
+    body: list[RenderableType] = [] if outline.table is None else [_table(outline.table, gap=3)]
+    body += map(_phrase, outline.notes)
+    body += map(_apart, _findings(outline))
+    body += [] if outline.trials is None else [_apart(_table(outline.trials, gap=2))]
+    for failure in alike_failures(outline.failures):
+        body.append(_apart(_line((failure.headline, "red"))))
+        body.append(_indented(*(_line((text, "dim")) for text in failure.stderr.splitlines())))
+    if not outline.answer:
+        return _indented(*body)
+    headline = _line(
+        *((text, f"bold {_STYLES[tone]}") for text, tone in outline.answer),
+        (f"  {outline.bounds}", ""),
     )
-    headline.no_wrap, headline.overflow = True, "ignore"  # The answer stays on one line.
-    timings = [summary.baseline, summary.candidate]
-    body: list[RenderableType] = [
-        _times(summary.conditions, timings),
-        layout.facts(wording.comparison_facts(summary)),
-        *_notes(summary.conditions, timings),
-    ]
-    if note := wording.dtype_note(summary):
-        body.append(line((note, "")))
-    if advice := wording.advice(summary):
-        body.append(line((advice, "yellow")))
-    explanations = [("slower by", wording.why_slower(summary)), *_variation(summary)]
-    processes = summary.conditions.processes
-    if processes is not None:
-        body += [line((note, "")) for note in wording.environment_notes(summary, processes)]
-        explanations = [explanations[0], ("processes", wording.scatter(processes))]
-    body += layout.findings(summary.findings, explanations)
-    body += layout.failures(processes.failures if processes else ())
-    return Group(headline, indented(*body))
+    if outline.table is not None:
+        headline.no_wrap, headline.overflow = True, "ignore"  # The answer stays on one line.
+    return Group(headline, _indented(*body))
 
 
-def measurement_report(summary: MeasurementSummary) -> RenderableType:
-    sentence, interval = wording.measurement_answer(summary)
-    conditions, timings = summary.conditions, [summary.timing]
-    facts = layout.facts(wording.run_facts(conditions, summary.timing, "sample"))
-    body: list[RenderableType] = [_times(conditions, timings), facts, *_notes(conditions, timings)]
-    return Group(
-        line(_warning(summary), (sentence, "bold"), (f"  {interval}", "")),
-        indented(*body, *layout.findings(summary.findings, _variation(summary))),
-    )
-
-
-def comparisons_report(summaries: Mapping[str, ComparisonSummary]) -> RenderableType:
-    first = next(iter(summaries.values()))
-    baseline, conditions = first.baseline, first.conditions
-    level = percent(conditions.settings.confidence)
-    times = _time_header(conditions), *gpu.headers(conditions), "first call"
-    table = _table(*times, "speedup", f"{level}, this process", "verdict")
-
-    def cells(timing: Timing) -> list[str]:
-        others = gpu.cells(conditions, timing)
-        return [timing.name, duration(timing.median), *others, duration(timing.first_call)]
-
-    _add_row(table, *cells(baseline))
-    notes = _notes(conditions, [baseline, *(summary.candidate for summary in summaries.values())])
-    for name, summary in summaries.items():
-        verdict = line(_warning(summary), (summary.verdict, _VERDICT_STYLES[summary.verdict]))
-        figures = wording.speedup_figures(summary.estimate)
-        _add_row(table, *cells(summary.candidate), *figures, verdict)
-        if note := _candidate_note(summary):
-            notes.append(line((f"{name}: {note}", "")))
-
-    facts = wording.run_facts(conditions, baseline, "pair")
-    checks = {wording.outputs(summary) for summary in summaries.values()}
-    if len(checks) == 1:
-        facts.insert(0, checks.pop())
-    # The baseline's findings and the machine's come with every candidate: give each once.
-    findings: dict[object, Finding] = {}
-    for name, summary in summaries.items():
-        for finding in summary.findings:
-            findings.setdefault((finding.code, finding.side != "candidate" or name), finding)
-    return indented(table, layout.facts(facts), *notes, *layout.findings(tuple(findings.values())))
+def document(outlines: Sequence[tuple[str, Outline]]) -> RenderableType:
+    if len(outlines) == 1:
+        return rendered(outlines[0][1])
+    parts = [(_line((title, "underline")), rendered(one), "") for title, one in outlines]
+    return Group(*[part for some in parts for part in some][:-1])
 
 
 def checkup_report(checks: Sequence[Check]) -> RenderableType:
@@ -103,11 +60,11 @@ def checkup_report(checks: Sequence[Check]) -> RenderableType:
     for check in checks:
         lines = [(check.evidence, ""), (check.remedy, "dim")]
         grid.add_row(
-            line((check.status, _STATUS_STYLES[check.status])),
-            line((check.topic, "")),
-            Group(*(line(part) for part in lines if part[0])),
+            _line((check.status, _STATUS_STYLES[check.status])),
+            _line((check.topic, "")),
+            Group(*(_line(part) for part in lines if part[0])),
         )
-    return Group(line((headline, "bold yellow" if troubled else "bold green")), indented(grid))
+    return Group(_line((headline, "bold yellow" if troubled else "bold green")), _indented(grid))
 
 
 def plain(report: RenderableType) -> str:
@@ -118,57 +75,47 @@ def plain(report: RenderableType) -> str:
     return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
 
 
-def _candidate_note(summary: ComparisonSummary) -> str:
-    parts = []
-    if summary.total_disagrees != "no":
-        parts.append(f"{factor(summary.total_speedup)} in total.")
-    if payback := wording.payback(summary):
-        parts.append(f"{payback.capitalize()}.")
-    if summary.outputs.status == "not comparable":
-        parts.append(f"Outputs not comparable: {summary.outputs.detail}.")
-    return " ".join([*parts, wording.advice(summary)]).strip()
+def _findings(outline: Outline) -> Iterator[Table]:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="yellow", no_wrap=True)
+    grid.add_column(overflow="fold")
+    codes = [finding.code for finding in outline.findings]
+    found = sorted(outline.findings, key=lambda one: codes.index(one.code))  # To share remedies.
+    for finding, following in itertools.zip_longest(found, found[1:]):
+        lines = [_line((f"{wording.title(finding)}: ", "bold"), (finding.message, ""))]
+        if following is None or following.remedy != finding.remedy or finding.place:
+            lines.append(_line((finding.remedy, "dim")))
+        grid.add_row(wording.standing(finding), Group(*lines))
+    for label, text in outline.explanations:
+        grid.add_row(_line((label, "dim")), _line((text, "")))
+    if grid.row_count:
+        yield grid
 
 
-def _warning(summary: Summary) -> tuple[str, str]:
-    warning = wording.warning(summary)
-    return f"{warning}; " if warning else "", "bold red"
-
-
-def _time_header(conditions: Conditions) -> str:
-    return "device" if conditions.settings.clock == "device" else "per call"
-
-
-def _times(conditions: Conditions, timings: Sequence[Timing]) -> Table:
-    counts_faults = timings[0].faults_per_call is not None
-    headers = _time_header(conditions), "mean", *gpu.headers(conditions), "first call"
-    graphs = [timing.side.graphs for timing in timings]
-    counts_graphs = any(one and (one.count or one.why_none or one.over_limit) for one in graphs)
-    table = _table(*headers, *["graphs"] * counts_graphs, *["faults/call"] * counts_faults)
-    for timing, ran in zip(timings, graphs, strict=True):
-        counts = ["-" if ran is None else f"{ran.count:,}"] * counts_graphs
-        times = duration(timing.median), duration(timing.mean), *gpu.cells(conditions, timing)
-        faults = [f"{timing.faults_per_call:,.0f}"] if counts_faults else []
-        _add_row(table, timing.name, *times, duration(timing.first_call), *counts, *faults)
+def _table(grid: Grid, gap: int) -> Table:
+    table = Table(box=None, padding=(0, 0, 0, gap), pad_edge=False, header_style="dim")
+    for column, header in enumerate(grid.headers):
+        if header in ("", "cause"):  # These hold the user's words, of any length.
+            table.add_column(header, overflow="fold")
+        else:
+            justify: Literal["right", "left"] = "right" if grid.is_numeric(column) else "left"
+            table.add_column(header, justify=justify, no_wrap=True)
+    for row in grid.rows:
+        table.add_row(*map(_phrase, row))
     return table
 
 
-def _notes(conditions: Conditions, timings: Sequence[Timing]) -> list[Text]:
-    notes = *gpu.notes(conditions, timings), *wording.unavailable_notes(conditions)
-    return [line((note, "")) for note in notes]
+def _phrase(phrase: Phrase) -> Text:
+    return _line(*((text, _STYLES[tone]) for text, tone in phrase))
 
 
-def _variation(summary: Summary) -> list[tuple[str, str]]:
-    margin = max(summary.conditions.settings.margin, 0.01)
-    return [("variation", wording.variation(timing, margin)) for timing in summary.sides.values()]
+def _line(*parts: tuple[str, str]) -> Text:
+    return Text.assemble(*((printable(text), style) for text, style in parts))
 
 
-def _table(*headers: str) -> Table:
-    table = Table(box=None, padding=(0, 0, 0, 3), pad_edge=False, header_style="dim")
-    table.add_column(overflow="fold")
-    for header in headers:
-        table.add_column(header, justify="left" if header == "verdict" else "right", no_wrap=True)
-    return table
+def _apart(part: RenderableType) -> RenderableType:
+    return Padding(part, (1, 0, 0, 0), expand=False)
 
 
-def _add_row(table: Table, *cells: str | Text) -> None:
-    table.add_row(*(line((cell, "")) if isinstance(cell, str) else cell for cell in cells))
+def _indented(*parts: RenderableType) -> RenderableType:
+    return Padding(Group(*parts), (0, 0, 0, 2), expand=False)

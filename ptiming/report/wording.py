@@ -5,8 +5,9 @@ import math
 from ptiming.analysis.causes import invalidates, is_observed
 from ptiming.analysis.causes.modes_differ import dtype_differences
 from ptiming.analysis.slowdown import split_of
-from ptiming.analysis.verdicts import budget_needed, processes_needed
+from ptiming.analysis.verdicts import budget_needed, pairs_needed, processes_needed
 from ptiming.data.finding import Finding
+from ptiming.data.places import at
 from ptiming.data.summary import (
     ComparisonSummary,
     Conditions,
@@ -16,6 +17,7 @@ from ptiming.data.summary import (
     Summary,
     Timing,
 )
+from ptiming.data.trace import COUNTED
 from ptiming.data.units import (
     counted,
     duration,
@@ -27,11 +29,7 @@ from ptiming.data.units import (
 )
 
 _FEWEST_FOR_VARIATION = 16
-_COUNTED = {
-    "page faults": "minor_faults",
-    "preemption": "involuntary_switches",
-    "CPU migration": "first_cpu",
-}
+_ORDERS = {"fixed": "in a fixed order", "blocks": "not interleaved"}
 _UNCOUNTED = "this system does not count them"
 
 
@@ -84,6 +82,10 @@ def standing(finding: Finding) -> str:
     return "confirmed" if finding.confirmed else "suspected"
 
 
+def title(finding: Finding) -> str:
+    return finding.code + at(finding.place or "")
+
+
 def advice(summary: ComparisonSummary) -> str:
     if summary.verdict != "undecided":
         return ""
@@ -96,7 +98,11 @@ def advice(summary: ComparisonSummary) -> str:
 
 
 def budget_advice(summary: ComparisonSummary, thresholds: tuple[float, ...]) -> str:
-    if summary.conditions.processes is None:
+    if summary.conditions.order in _ORDERS:
+        return "Interleave the sides in random order, and take more samples."
+    if summary.conditions.order == "random":
+        more = f"{pairs_needed(summary, thresholds):,} pairs"
+    elif summary.conditions.processes is None:
         more = f"budget={budget_needed(summary, thresholds):.10g}"
     else:
         more = f"processes={processes_needed(summary, summary.conditions.processes, thresholds)}"
@@ -146,7 +152,7 @@ def run_facts(conditions: Conditions, timing: Timing, sample: str) -> list[str]:
 def unavailable_notes(conditions: Conditions) -> list[str]:
     checks_by_reason: dict[str, list[str]] = {}
     counters = conditions.machine.counters
-    uncounted = {check: _UNCOUNTED for check, column in _COUNTED.items() if column not in counters}
+    uncounted = {check: _UNCOUNTED for check, column in COUNTED.items() if column not in counters}
     for check, reason in (uncounted | conditions.unavailable).items():
         checks_by_reason.setdefault(reason, []).append(check)
     return [
@@ -223,7 +229,9 @@ def _interval(summary: Summary, bounds: str) -> str:
     if conditions.settings.clock == "device":
         ungated = any(timing.gpu and timing.gpu.is_ungated for timing in summary.sides.values())
         clock = "device time with launch gaps, " if ungated else "device time, "
-    scope = "this process"
+    scope = _ORDERS.get(conditions.order, "this process")
+    if conditions.ranks is not None:
+        scope = f"the slowest of {len(conditions.ranks.members):,} ranks"
     if (processes := conditions.processes) is not None:
         pairs = "pairs of " if processes.environments else ""
         scope = f"over {len(processes.speedups):,} {pairs}processes"

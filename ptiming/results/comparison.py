@@ -2,27 +2,28 @@
 
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from ptiming.analysis.exhibits import exhibit
 from ptiming.analysis.pooling import summarise_replicas
 from ptiming.analysis.summarise import summarise_comparison
 from ptiming.data import saved
+from ptiming.data.exhibit import Exhibit
 from ptiming.data.finding import Finding, SideLabel
 from ptiming.data.settings import fraction
-from ptiming.data.summary import ComparisonSummary, MeasurementSummary, Processes, Verdict
-from ptiming.data.trace import Trace
+from ptiming.data.summary import ComparisonSummary, MeasurementSummary, Processes, Timing, Verdict
+from ptiming.data.trace import Machine, Trace
 from ptiming.data.units import printable
+from ptiming.report.outline import Outline, comparison_outline
+from ptiming.results.converting import Convertible
 from ptiming.results.gates import why_maybe_slower, why_not_faster
 from ptiming.results.measurement import Measurement, timing_figures
 from ptiming.results.printing import Printable
 
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
-
-class Comparison(Printable):
+class Comparison(Printable, Convertible):
     """How a candidate's time compares with a baseline's, in one process or over several."""
 
     def __init__(self, recording: saved.Recording, side: int) -> None:
@@ -97,10 +98,14 @@ class Comparison(Printable):
         view = saved.View("comparison", self._side)
         saved.write(Path(path), self._recording, view, comparison_figures(self._summary))
 
-    def __rich__(self) -> "RenderableType":
-        from ptiming.report.text import comparison_report
+    def _outline(self) -> Outline:
+        return comparison_outline(self._summary)
 
-        return comparison_report(self._summary)
+    def _exhibits(self) -> Iterator[Exhibit]:
+        yield exhibit(self._recording, self._summary)
+
+    def _sides(self) -> tuple[Machine, list[Timing]]:
+        return self._summary.conditions.machine, [*self._summary.sides.values()]
 
     def _measurement(self, label: SideLabel, side: int) -> Measurement:
         findings = tuple(finding for finding in self.findings if finding.side == label)

@@ -2,15 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ptiming.data import saved
 from ptiming.data.diagnosis import Inquiry, Trial
 from ptiming.data.finding import Finding
+from ptiming.report.outline import Outline, diagnosis_outline
 from ptiming.results.printing import Printable
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 
 class Diagnosis(Printable):
@@ -38,7 +35,5 @@ class Diagnosis(Printable):
         """Write the findings and trials, as JSON that `ptiming.load` opens."""
         saved.write_inquiry(Path(path), self._inquiry)
 
-    def __rich__(self) -> "RenderableType":
-        from ptiming.report.diagnosis import diagnosis_report
-
-        return diagnosis_report(self._inquiry)
+    def _outline(self) -> Outline:
+        return diagnosis_outline(self._inquiry)

@@ -3,25 +3,27 @@
 import math
 import numbers
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ptiming._native import off_heap
+from ptiming.analysis.exhibits import exhibit
 from ptiming.data import saved
+from ptiming.data.exhibit import Exhibit
 from ptiming.data.finding import Finding
 from ptiming.data.samples import Floats
 from ptiming.data.summary import MeasurementSummary, Timing
+from ptiming.data.trace import Machine
+from ptiming.report.outline import Outline, measurement_outline
+from ptiming.results.converting import Convertible
 from ptiming.results.printing import Printable
 from ptiming.stats.centres import quantile
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 _SAMPLES_BEYOND_QUANTILE = 5
 _GPU_TIMES = ("wall", "enqueue", "device")
 
 
-class Measurement(Printable):
+class Measurement(Printable, Convertible):
     """The times of one callable, in seconds per call. `measure` and `load` make these."""
 
     def __init__(
@@ -109,10 +111,14 @@ class Measurement(Printable):
         """Write every raw sample and counter, as JSON that `ptiming.load` opens."""
         saved.write(Path(path), self._recording, self._view, timing_figures(self._summary.timing))
 
-    def __rich__(self) -> "RenderableType":
-        from ptiming.report.text import measurement_report
+    def _outline(self) -> Outline:
+        return measurement_outline(self._summary)
 
-        return measurement_report(self._summary)
+    def _exhibits(self) -> Iterator[Exhibit]:
+        yield exhibit(self._recording, self._summary)
+
+    def _sides(self) -> tuple[Machine, list[Timing]]:
+        return self._summary.conditions.machine, [self._summary.timing]
 
 
 def timing_figures(timing: Timing) -> dict[str, object]:

@@ -1,7 +1,13 @@
 """How every result shows itself. rich loads when one first does, not with ptiming."""
 
+import os
+import sys
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
+
+from ptiming.data.exhibit import Exhibit
+from ptiming.report.outline import Outline
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -9,7 +15,18 @@ if TYPE_CHECKING:
 
 class Printable(ABC):
     @abstractmethod
-    def __rich__(self) -> "RenderableType": ...
+    def save(self, path: str | os.PathLike[str]) -> None: ...
+
+    @abstractmethod
+    def _outline(self) -> Outline: ...
+
+    def _exhibits(self) -> Iterator[Exhibit]:
+        return iter(())
+
+    def __rich__(self) -> "RenderableType":
+        from ptiming.report.text import rendered
+
+        return rendered(self._outline())
 
     def __str__(self) -> str:
         from ptiming.report.text import plain
@@ -17,5 +34,23 @@ class Printable(ABC):
         return plain(self.__rich__())
 
     def __repr__(self) -> str:
-        """The report too: at a prompt or in a notebook, that is what one came for."""
+        """The report too: at a prompt, that is what one came for."""
         return str(self)
+
+    def _repr_html_(self) -> str:
+        """With plots only if matplotlib is loaded anyway: this process may measure again."""
+        from ptiming.report.page import fragment
+
+        outline = self._outline()
+        draws = "matplotlib" in sys.modules and not outline.parts
+        return fragment(outline, next(self._exhibits(), None) if draws else None)
+
+
+def outline_of(result: object) -> Outline:
+    if not isinstance(result, Printable):
+        raise TypeError(f"expected a result of ptiming's, not {type(result).__name__}")
+    return result._outline()
+
+
+def exhibits_of(result: Printable) -> Iterator[Exhibit]:
+    return result._exhibits()

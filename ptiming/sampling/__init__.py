@@ -1,88 +1,157 @@
 """Callables in, Trace out."""
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from ptiming import timers
+from ptiming._native import off_heap
+from ptiming.data.samples import Samples
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Trace, Unavailable
 from ptiming.probes.host import HostWatch
 from ptiming.probes.outputs.judges import Judge
 from ptiming.probes.state import StateWatch
 from ptiming.sampling.first_calls import FirstCalls
-from ptiming.sampling.first_look import FirstLook
 from ptiming.sampling.gpu_watch import GpuWatch
 from ptiming.sampling.inspection import inspect_sides
 from ptiming.sampling.lead_in import find_lead_ins
-from ptiming.sampling.pairs import take_pairs
+from ptiming.sampling.pairs import Pairs
+from ptiming.sampling.ranks import Follower, Leader
 from ptiming.sampling.run import Observer, Run, Watches
 from ptiming.sampling.warm_up import warm_up
-from ptiming.timers.cuda import CudaTimer
+from ptiming.timers.cuda import DEVICE_TIMES, CudaTimer
 from ptiming.timers.protocol import Timer
 from ptiming.timers.workload import Workload
 from ptiming.torch_adapter.cuda_graphs import counting_recordings, marking_steps
+from ptiming.torch_adapter.distributed import CollectiveWatch, Line
 
 
-@dataclass(frozen=True)
+class _NotLeadingError(Exception):
+    """The calls hold collectives, and another rank will say what to call."""
+
+
 class Session:
-    """A run whose sides are warm and inspected. Its owner takes the timed samples."""
+    """One run, a step at a time: first all the settling, and then a round of pairs in each.
 
-    run: Run
-    _workload: Workload
-    _looks: list[FirstLook]
-    _state: StateWatch
+    It is no generator, which would turn a StopIteration of the user's into a RuntimeError.
+    """
 
-    def finish(self) -> Trace:
-        run = self.run
-        run.sides = [look.add_to(side) for look, side in zip(self._looks, run.sides, strict=True)]
-        trace = run.trace()
-        host = run.host.finish(has_denormals=any(side.denormals for side in run.sides))
+    def __init__(
+        self,
+        workload: Workload,
+        host: Timer,
+        settings: Settings,
+        judge: Judge[Any] | None,
+        observer: Observer,
+    ) -> None:
+        self.final: Trace | None = None
+        self._workload, self._host, self._settings = workload, host, settings
+        self._judge, self._observer = judge, observer
+        self._held = contextlib.ExitStack()
+        self._pairs: Pairs | None = None
+        self._member: Leader | Follower | None = None
+
+    @property
+    def has_pairs(self) -> bool:
+        """That this rank could give a result for now."""
+        return self._member is None and self._pairs is not None and self._pairs.has_pairs
+
+    def close(self) -> None:
+        self._held.close()
+
+    def step(self) -> None:
+        """After the last, or an exception, all that it held is let go."""
+        with contextlib.ExitStack() as on_exit:
+            on_exit.push(self._held)
+            if not isinstance(self._member, Follower):
+                with contextlib.suppress(_NotLeadingError):
+                    self._lead_step()
+            if isinstance(self._member, Follower):
+                self.final = self._member.follow_step()
+            if self.final is None:
+                on_exit.pop_all()
+
+    def settle(self) -> Run:
+        """The first calls, the warm-up and the inspection."""
+        workload, unavailable = self._workload, Unavailable()
+        self._state, self._collectives = StateWatch(), CollectiveWatch()
+        self._first_calls = FirstCalls(workload, self._host, self._state, self._join_ranks)
+        sides = self._first_calls.make(self._judge, self._observer, self._mark_steps)
+        timer, gpu = self._open_timer(unavailable), None
+        if isinstance(timer, CudaTimer):
+            graphs = counting_recordings(any(side.cuda_graphs for side in sides))
+            gpu = GpuWatch(timer, len(sides), self._held.enter_context(graphs), unavailable)
+            self._held.callback(gpu.close)
+        watches = Watches(self._state, HostWatch(unavailable), gpu, unavailable)
+        singly = workload.prepares_each_call
+        self._run = Run(timer, self._settings, sides, self._observer, singly, watches)
+        warm_up(self._run)
+        inspect_sides(self._run, workload)
+        return self._run
+
+    def trace(self) -> Trace:
+        trace = self._run.trace()
+        looks = zip(self._first_calls.looks, trace.sides, strict=True)
+        sides = tuple(look.add_to(side) for look, side in looks)
         return replace(
-            trace, inputs=self._workload.inputs(), changes=self._state.changes, host=host
+            trace,
+            sides=sides,
+            inputs=self._workload.inputs(),
+            changes=self._state.changes,
+            host=self._run.host.finish(has_denormals=any(side.denormals for side in sides)),
         )
 
+    def trace_so_far(self) -> Trace:
+        trace = self.trace()  # Later steps may give its samples other roles.
+        return replace(trace, samples=_copied(trace.samples))
 
-def record(
-    workload: Workload,
-    host: Timer,
-    settings: Settings,
-    judge: Judge[Any] | None,
-    observer: Observer,
-) -> Trace:
-    with settled(workload, host, settings, judge, observer) as session:
-        if len(workload.subjects) > 1:
-            find_lead_ins(session.run)
-        take_pairs(session.run)
-        return session.finish()
+    def _lead_step(self) -> None:
+        if self._pairs is None:
+            run = self.settle()
+            if len(run.sides) > 1:
+                find_lead_ins(run)
+            if isinstance(self._member, Leader):
+                calls_ns = [pace.call_ns for pace in run.paces]
+                if not self._member.time_each_alone(calls_ns, run.budget.total_ns):
+                    run.unavailable["stragglers that use no CPU"] = "that needs a larger budget"
+            self._pairs = Pairs(run)
+        else:
+            self._run.resume()
+            if self._pairs.take_round():
+                self.final = self.trace()
+        self._run.pause()
+        if isinstance(self._member, Leader):
+            self.final = self.final and self._member.add_to(self.final)
+            self._member.end_step(self.final)
+
+    def _open_timer(self, unavailable: Unavailable) -> Timer:
+        if not isinstance(self._member, Leader):
+            choice = timers.best_timer(
+                self._workload, self._host, self._settings.clock, unavailable
+            )
+            return self._held.enter_context(choice)
+        if "cuda" in self._host.machine().device:
+            unavailable[f"{DEVICE_TIMES} and GPU checks"] = "the calls hold collectives"
+        return self._member
+
+    def _mark_steps(self) -> None:
+        workload = self._workload
+        workload.begin_step = workload.begin_step or self._held.enter_context(marking_steps())
+
+    def _join_ranks(self) -> None:
+        """After each first call. Until one holds a collective, all ranks have done the same."""
+        if self._member is not None or not (members := self._collectives.ranks_involved()):
+            return
+        if self._settings.clock == "device":
+            raise ValueError('clock="device" cannot time collectives. Use the wall clock')
+        line = Line(members)
+        self._held.push(lambda _, error, __: line.close(error))
+        self._member = (Follower if line.place else Leader)(line, self._workload, self._host)
+        if line.place:
+            raise _NotLeadingError
 
 
-@contextlib.contextmanager
-def settled(
-    workload: Workload,
-    host: Timer,
-    settings: Settings,
-    judge: Judge[Any] | None,
-    observer: Observer,
-) -> Iterator[Session]:
-    unavailable: Unavailable = {}
-    state = StateWatch()
-    first_calls = FirstCalls(workload, host, state)
-    with contextlib.ExitStack() as held:
-
-        def mark_steps() -> None:
-            workload.begin_step = workload.begin_step or held.enter_context(marking_steps())
-
-        sides = first_calls.make(judge, observer, mark_steps)
-        timer = held.enter_context(timers.best_timer(workload, host, settings.clock, unavailable))
-        gpu = None
-        if isinstance(timer, CudaTimer):
-            graphs = held.enter_context(counting_recordings(any(s.cuda_graphs for s in sides)))
-            gpu = GpuWatch(timer, len(sides), graphs, unavailable)
-            held.callback(gpu.close)
-        watches = Watches(state, HostWatch(unavailable), gpu, unavailable)
-        run = Run(timer, settings, sides, observer, workload.prepares_each_call, watches)
-        warm_up(run)
-        inspect_sides(run, workload)
-        yield Session(run, workload, first_calls.looks, state)
+@off_heap
+def _copied(samples: Samples) -> Samples:
+    return samples.copy()

@@ -15,13 +15,14 @@ class Budget:
         self._automatic = seconds is None
         self._now_ns = now_ns
         self._start_ns = now_ns()
+        self._paused_at_ns: int | None = None
         self._refunds = 0
         self._reserved_ns = 0
         self.total_ns = _AUTOMATIC_NS if seconds is None else round(seconds * 1e9)
 
     @property
     def spent_ns(self) -> int:
-        return self._now_ns() - self._start_ns
+        return (self._paused_at_ns or self._now_ns()) - self._start_ns
 
     @property
     def share_spent(self) -> float:
@@ -38,6 +39,15 @@ class Budget:
     @property
     def can_refund(self) -> bool:
         return self._refunds < _MOST_REFUNDS
+
+    def pause(self) -> None:
+        self._paused_at_ns = self._now_ns()
+
+    def resume(self) -> int:
+        """Returns how long it was paused."""
+        spent_ns, earlier_ns = self.spent_ns, self._start_ns
+        self._start_ns, self._paused_at_ns = self._now_ns() - spent_ns, None
+        return self._start_ns - earlier_ns
 
     def fit(self, turn_ns: float) -> None:
         """Stretch an automatic budget for slow calls, given what one sample of each side takes."""

@@ -24,11 +24,14 @@ _TIME_FOR_REPEATS_NS = 500_000_000
 
 
 class FirstCalls:
-    def __init__(self, workload: Workload, timer: Timer, state: StateWatch) -> None:
+    def __init__(
+        self, workload: Workload, timer: Timer, state: StateWatch, after_call: Callable[[], None]
+    ) -> None:
         self.looks = [FirstLook(workload) for _ in workload.subjects]
         self._workload = workload
         self._timer = timer
         self._state = state
+        self._after_call = after_call
 
     def make(
         self, judge: Judge[Any] | None, observer: Observer, mark_steps: Callable[[], None]
@@ -91,6 +94,7 @@ class FirstCalls:
         # On a CPU, the wait is only the looking for a device.
         elapsed_ns = (returned_ns if timer.machine().device == "cpu" else finished_ns) - start_ns
         workload.subjects[side].refuse_lazy(output)
+        self._after_call()
         if look is not None:
             look.after_call(arguments, output)
         kept = None if judge is None else judge.keep(output)

@@ -22,46 +22,59 @@ _ROWS_TO_TIME_ANALYSIS = 20_000
 _OTHER_CLOCK_NS, _MOST_ON_OTHER_CLOCK, _LONGEST_OTHER_LEAD_IN = 2_000_000, 16, 8
 
 
-def take_pairs(run: Run) -> None:
-    coin, corrections = random.Random(run.settings.seed), Corrections(run)
-    while not _take_until_enough(run, coin, corrections):
-        pass
-    if run.gpu is not None:
-        run.gpu.read(len(run.samples))
+class Pairs:
+    def __init__(self, run: Run) -> None:
+        self.has_pairs = False
+        self._run = run
+        self._coin, self._corrections = random.Random(run.settings.seed), Corrections(run)
+        self._start_afresh()
 
+    def take_round(self) -> bool:
+        """Or more, until it has pairs to show. Returns whether they are enough."""
+        while not (is_enough := self._try_round()) and not self.has_pairs:
+            pass
+        if is_enough and self._run.gpu is not None:
+            self._run.gpu.read(len(self._run.samples))
+        return is_enough
 
-def _take_until_enough(run: Run, coin: random.Random, corrections: Corrections) -> bool:
-    """Returns False if the plan has been corrected, and the pairs must start afresh."""
-    budget, first_row, lookout = run.budget, len(run.samples), _Lookout(run)
-    calls = np.zeros(len(run.sides), np.int64)
-    if run.gpu is not None:
-        run.gpu.read(first_row)
-    run.host.begin()
-    has_pairs = False
-    while True:
+    def _start_afresh(self) -> None:
+        run, self.has_pairs = self._run, False
+        self._lookout, self._calls = _Lookout(run), np.zeros(len(run.sides), np.int64)
+        if run.gpu is not None:
+            run.gpu.read(len(run.samples))
+        run.host.begin()
+
+    def _try_round(self) -> bool:
+        run, row = self._run, len(self._run.samples)
         run.announce("sampling")
-        round_ns = min(max(lookout.sampled_ns / 4, _SHORTEST_ROUND_NS), _LONGEST_ROUND_NS)
-        row = len(run.samples)
-        calls += _take_round(run, coin, round_ns, is_first=not has_pairs)
+        round_ns = min(max(self._lookout.sampled_ns / 4, _SHORTEST_ROUND_NS), _LONGEST_ROUND_NS)
+        self._calls += _take_round(run, self._coin, round_ns, is_first=not self.has_pairs)
         run.host.end_round(row, len(run.samples))
-        has_pairs = has_pairs or _holds_a_turn(run, row)
-        if not has_pairs:  # They held compiles.
+        self.has_pairs = self.has_pairs or _holds_a_turn(run, row)
+        if not self.has_pairs:  # They held compiles.
             run.samples["role"][row:] = int(Role.WARM_UP)
-            continue
+            return False
         if (turns := turns_before_a_change(run)) is not None:
-            return keep_one_kind(run, turns)
+            if not (will_do := keep_one_kind(run, turns)):
+                self._start_afresh()
+            return will_do
         if run.gpu is not None:
             _look_at_gpu(run, run.gpu)
-        budget.reserve(lookout.analysis_ns)
-        if budget.left_ns <= 0 or len(run.samples) >= MAX_SAMPLES:
+        run.budget.reserve(self._lookout.analysis_ns)
+        if run.budget.left_ns <= 0 or len(run.samples) >= MAX_SAMPLES:
             return True
-        if lookout.is_due():
-            began_ns = budget.spent_ns
-            if corrections.apply():
-                return False
-            if lookout.sees_enough(fewest_calls=int(calls.min())):
-                return True
-            lookout.rest(look_ns=budget.spent_ns - began_ns)
+        return self._lookout.is_due() and self._look()
+
+    def _look(self) -> bool:
+        budget = self._run.budget
+        began_ns = budget.spent_ns
+        if self._corrections.apply():
+            self._start_afresh()
+            return False
+        if self._lookout.sees_enough(fewest_calls=int(self._calls.min())):
+            return True
+        self._lookout.rest(look_ns=budget.spent_ns - began_ns)
+        return False
 
 
 class _Lookout:

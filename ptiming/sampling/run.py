@@ -24,6 +24,7 @@ from ptiming.timers.protocol import Timer
 
 _MOST_RECOMPILES = 256
 _QUICKEST_ROW_NS = 5000
+_HARMLESS_PAUSE_NS, _SAMPLES_TO_REWARM = 200_000, 3
 
 # Told the stage and the share of the budget that is gone, between samples.
 Observer: TypeAlias = Callable[[str, float], None]
@@ -107,6 +108,25 @@ class Run:
 
     def announce(self, stage: str) -> None:
         self._observer(stage, self.budget.share_spent)
+
+    def pause(self) -> None:
+        self.budget.pause()
+
+    def resume(self) -> None:
+        """What a host did in between is not the sides' doing, and may have left them cold."""
+        paused_ns = self.budget.resume()
+        self._state.excuse()
+        self._compiles.catch_up()
+        if paused_ns < _HARMLESS_PAUSE_NS:
+            return
+        cold = [side for side, pace in enumerate(self.paces) if pace.feels_our_work]
+        last = int(self.samples["side"][-1]) if len(self.samples) else 0
+        # The side that ran last ends these too, as the next round expects.
+        order = [*(side for side in cold if side != last), last] if cold else []
+        if order:
+            self.take(
+                np.repeat(order, _SAMPLES_TO_REWARM), int(Role.WARM_UP), self.budget.deadline_ns
+            )
 
     def take(self, sides: ArrayLike, roles: ArrayLike, deadline_ns: int) -> Samples:
         """One sample of each of `sides` in turn, as far as the deadline allows."""

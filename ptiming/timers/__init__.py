@@ -54,6 +54,10 @@ def best_timer(
     yield host
 
 
+def has_events(device: str) -> bool:
+    return not _why_no_events(device)
+
+
 def _is_cuda(name: str) -> bool:
     return name.partition(":")[0] == "cuda"
 

@@ -20,17 +20,7 @@ class HostTimer:
         self._clock = core.clock()
 
     def machine(self) -> Machine:
-        return Machine(
-            device=self._device().name,
-            threads=torch_threads(),
-            clock=self._clock.name,
-            resolution_ns=self._clock.resolution_ns,
-            floor_ns=self._clock.floor_ns,
-            counters=_working_counters(),
-            system=f"{sys.platform}, {os.cpu_count()} CPUs",
-            python=sys.version.split()[0],
-            torch=torch_version(),
-        )
+        return describe_machine(self._device().name)
 
     def now_ns(self) -> int:
         return self._clock.now_ns()
@@ -46,6 +36,21 @@ class HostTimer:
     def _device(self) -> Device:
         """Looked up each time, since any call may start an accelerator."""
         return find_device(self._named)
+
+
+def describe_machine(device: str) -> Machine:
+    clock = core.clock()
+    return Machine(
+        device=device,
+        threads=torch_threads(),
+        clock=clock.name,
+        resolution_ns=clock.resolution_ns,
+        floor_ns=clock.floor_ns,
+        counters=_working_counters(),
+        system=f"{sys.platform}, {os.cpu_count()} CPUs",
+        python=sys.version.split()[0],
+        torch=torch_version(),
+    )
 
 
 def run_loop(

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from ptiming.data.inspection import Inputs
 from ptiming.data.places import at, place
@@ -65,6 +65,17 @@ class Subject:
                 )
 
 
+class Escort(Protocol):
+    """Keeps other processes in step with the calls that this one makes."""
+
+    def before_prepare(self) -> None: ...
+
+    def after_prepare(self) -> None: ...
+
+    def before_call(self, side: int) -> None:
+        """Of one that is made outside the loop."""
+
+
 class Workload:
     def __init__(
         self, subjects: tuple[Subject, ...], args: Any, kwargs: object, setup: Any
@@ -82,6 +93,7 @@ class Workload:
         self.keywords: tuple[str, ...] = tuple(kwargs)
         self.begin_step: Callable[[], object] | None = None  # Our own, before each setup.
         self.after_next_prepare: Callable[[Arguments], None] | None = None
+        self.escort: Escort | None = None
         self._keyword_values = tuple(kwargs.values())
         self._prepared = 0
         self._shapes: dict[str, None] = {}
@@ -96,7 +108,8 @@ class Workload:
 
     @property
     def prepares_each_call(self) -> bool:
-        return any(step is not None for step in (self._setup, self._make_args, self.begin_step))
+        steps = self._setup, self._make_args, self.begin_step, self.escort
+        return any(step is not None for step in steps)
 
     @property
     def given(self) -> tuple[object, ...]:
@@ -120,6 +133,8 @@ class Workload:
         return _positional(made, "what the args function returns") + self._keyword_values
 
     def prepare(self) -> Arguments:
+        if self.escort is not None:
+            self.escort.before_prepare()
         self.run_setup()
         arguments = self.arguments()
         if (tell := self.after_next_prepare) is not None:
@@ -130,6 +145,8 @@ class Workload:
         due = self._prepared < _ALWAYS_LOOKED_AT or self._prepared * 0.618034 % 1 < _SHARE_LOOKED_AT
         if due and self.prepares_each_call and len(self._shapes) < _MOST_SHAPES:
             self._shapes[shape_of(arguments)] = None
+        if self.escort is not None:
+            self.escort.after_prepare()
         return arguments
 
     def named(self, arguments: Arguments) -> dict[str, object]:
@@ -156,6 +173,8 @@ class Workload:
         return Inputs(role + at(where), flushes, tuple(self._shapes))
 
     def bind(self, side: int, arguments: Arguments) -> Callable[[], object]:
+        if self.escort is not None:
+            self.escort.before_call(side)
         split = len(arguments) - len(self.keywords)
         keywords = dict(zip(self.keywords, arguments[split:], strict=True))
         return functools.partial(self.subjects[side].call, *arguments[:split], **keywords)

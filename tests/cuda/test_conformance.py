@@ -79,7 +79,7 @@ def test_a_full_launch_queue_falls_back_too(cuda):
             cuda.spin(0)
 
     result = ptiming.measure(long, clock="device", budget=2)
-    samples = result._trace.samples
+    samples = result._recording.samples
     assert set(samples["method"][samples["role"] == Role.PAIRED]) <= {Method.UNGATED, Method.GATED}
     assert result.median > 5000 * 0.5e-6
 

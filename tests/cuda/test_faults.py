@@ -85,7 +85,7 @@ def test_the_oldest_supported_driver_and_nvml_do_everything(double):
     double.set(reasons=0x40, sm_mhz=990)
     result = ptiming.measure(double.model(1, 1e-4), clock="device", budget=0.1)
     assert result.median == pytest.approx(2e-4, rel=0.01)
-    assert (codes(result), result._trace.unavailable) == (["gpu-throttled"], {})
+    assert (codes(result), result._recording.unavailable) == (["gpu-throttled"], {})
 
 
 def test_a_driver_too_old_to_bind_leaves_torchs_own_waits(double, monkeypatch):
@@ -150,7 +150,7 @@ def test_a_probe_that_cannot_count_gives_no_figure(gpu, knobs):
 def test_what_nvml_does_not_tell_is_unavailable(gpu, knobs, missing, cause):
     gpu.set(**knobs)
     result = ptiming.measure(gpu.model(1, 1e-3), budget=0.1)
-    assert (list(result._trace.unavailable), codes(result)) == (missing, [])
+    assert (list(result._recording.unavailable), codes(result)) == (missing, [])
     assert cause in prose(result)
     assert result.device_time == pytest.approx(1e-3, rel=0.01)
     assert ptiming.cuda.clocks().measured_sm_mhz == pytest.approx(1980, rel=0.002)

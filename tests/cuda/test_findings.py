@@ -37,7 +37,7 @@ def only(result, code):
 def test_a_clean_comparison_raises_nothing(torch, gpu, clock):
     result = ptiming.compare(gpu.model(10, 1e-4), gpu.model(2, 4e-4), clock=clock)
     assert (codes(result), result.verdict) == ([], "faster")
-    assert result._trace.unavailable == {}
+    assert result._recording.unavailable == {}
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_the_warm_up_waits_for_the_clock(gpu, script):
 
     result = ptiming.measure(follows_the_host)
     assert "gpu-clock-unsettled" not in codes(result)
-    samples = result._trace.samples
+    samples = result._recording.samples
     assert samples["start_ns"][samples["role"] == Role.PAIRED][0] > 0.8e9
 
 

@@ -15,7 +15,7 @@ from tests.helpers import codes, holds, prose, refusals_when_damaged
 
 
 def methods(result, side=None):
-    samples = result._trace.samples
+    samples = result._recording.samples
     timed = samples[samples["role"] == Role.PAIRED]
     return set(timed["method"][slice(None) if side is None else timed["side"] == side])
 
@@ -59,7 +59,7 @@ def test_device_time_is_right_whatever_the_events_step(gpu, step_ns, seconds):
     gpu.set(event_step_ns=step_ns)
     result = ptiming.measure(gpu.model(1, seconds), clock="device", budget=0.2)
     assert result.median == pytest.approx(seconds, rel=0.01)
-    assert result._trace.machine.resolution_ns == pytest.approx(step_ns, abs=1)
+    assert result._recording.machine.resolution_ns == pytest.approx(step_ns, abs=1)
 
 
 def test_the_events_go_on_the_current_stream(torch, gpu, cuda):
@@ -82,7 +82,7 @@ def test_the_right_one_of_two_gpus_is_timed(torch, gpu, cuda, how):
     result = ptiming.measure(gpu.model(1, 200e-6, stream=stream), budget=0.1, **keywords)
     assert (result.device_time, codes(result)) == (pytest.approx(200e-6, rel=0.01), [])
     assert "Simulated GPU 1" in prose(result)
-    assert result._trace.gpu.max_sm_mhz == 1981
+    assert result._recording.gpu.max_sm_mhz == 1981
     assert (cuda.current_context(), gpu.context_depth()) == (cuda.context, 1)
 
 
@@ -272,7 +272,7 @@ def test_a_run_uses_one_pair_of_events_and_keeps_nothing(gpu):
 
 def test_the_other_times_cost_little_of_the_budget(gpu):
     result = ptiming.compare(gpu.model(1, 1e-3), gpu.model(1, 1e-3), budget=2, precision=0)
-    assert 0.02 < len(result._trace.extra_samples) / len(result._trace.samples) < 0.1
+    assert 0.02 < len(result._recording.extra_samples) / len(result._recording.samples) < 0.1
     assert gpu.seconds == pytest.approx(2, abs=0.05)
 
 
@@ -291,7 +291,7 @@ def test_graphs_are_recorded_before_any_side_warms_up(torch, gpu):
     compiled = torch.reduce_overhead(eager, gpu.model(1, 45e-6), records=(2, 3))
     result = ptiming.compare(eager, compiled, budget=0.5)
     assert [(f.code, f.side) for f in result.findings] == [("launch-bound", "baseline")]
-    assert result._trace.samples["elapsed_ns"].max() < 1e6
+    assert result._recording.samples["elapsed_ns"].max() < 1e6
     assert "marked" not in prose(result)
     saving = result.baseline.mean - result.candidate.mean
     assert result.break_even_calls == pytest.approx(0.1 / saving, rel=0.02)
@@ -313,7 +313,7 @@ def test_the_allocator_is_warm_before_the_pairs(torch, gpu):
         gpu.launch(300e-6)
 
     result = ptiming.measure(grows_for_a_while, budget=1)
-    assert len({reading.allocator_trips for reading in result._trace.gpu.readings}) == 1
+    assert len({reading.allocator_trips for reading in result._recording.gpu.readings}) == 1
 
 
 @pytest.mark.parametrize(

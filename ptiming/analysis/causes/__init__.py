@@ -24,6 +24,7 @@ from ptiming.analysis.causes import (
     launch_bound,
     modes_differ,
     not_compiled,
+    not_randomised,
     not_steady,
     outputs_differ,
     oversubscribed,
@@ -32,6 +33,7 @@ from ptiming.analysis.causes import (
     recompile_limit,
     recompiled,
     state_changed,
+    straggler,
     tracer_active,
 )
 from ptiming.data.diagnosis import COMPILE_IN_WINDOW, NOT_INTERLEAVED, TOO_FEW_SAMPLES
@@ -57,6 +59,7 @@ _SHARED_RULES = (
     tracer_active.in_any,
     duplicate_openmp.in_any,
     harness_gap.in_any,
+    straggler.in_any,
     cudagraphs_skipped.in_any,
     escaped_work.in_any,
     gpu_shared.in_any,
@@ -71,6 +74,7 @@ _COMPARISON_RULES = (
     modes_differ.in_comparison,
     periodic_spikes.in_comparison,
     carry_over.in_comparison,
+    not_randomised.in_comparison,
     *_SHARED_RULES,
 )
 _MEASUREMENT_RULES = (periodic_spikes.in_measurement, *_SHARED_RULES)
@@ -84,6 +88,7 @@ _OBSERVED = (
         rule.CODE
         for rule in (
             recompiled,
+            not_randomised,
             baseline_compiled,
             graph_breaks,
             modes_differ,

@@ -11,6 +11,10 @@ def current_gpu_and_stream() -> tuple[int, int]:
     return (next(iter(core.started_gpus()), 0) if index is None else index), 0
 
 
+def gpu_and_stream(index: int | None) -> tuple[int, int]:
+    return current_gpu_and_stream() if index is None else (index, torch_cuda.current_stream(index))
+
+
 def is_capturing() -> bool:
     # torch also knows of ROCm. The driver also knows of other GPUs, and of other libraries.
     return torch_cuda.is_capturing() or any(

@@ -1,0 +1,89 @@
+"""Pairs up another loop's samples, and finds what their order allows us to claim."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from ptiming._native import off_heap
+from ptiming.data.marks import Order
+from ptiming.data.samples import SAMPLE, Flags, Integers, Role, Samples
+from ptiming.data.summary import Timing
+from ptiming.stats.centres import median
+
+# About twice the RMS errors that these orders had on a shared machine at rest.
+FIXED_ORDER_DOUBT, BLOCKS_DOUBT = 0.02, 0.3
+
+_MOSTLY = 0.8
+_FEWEST_BLOCKS = 16
+_LONGEST_RHYTHM, _FEWEST_TO_TELL = 8, 8
+_COLD, _MOST_COLD_SHARE = 5, 0.2
+_STRETCHES = 8
+
+
+@off_heap
+def pair_up(marks: Samples, baseline: int, candidate: int) -> tuple[Samples, Order]:
+    """Samples that have no partner, and cold ones at the start, get the role of a warm-up."""
+    marks = marks[(marks["name"] == baseline) | (marks["name"] == candidate)]
+    samples = np.zeros(len(marks), SAMPLE)
+    samples["side"], samples["calls"] = marks["name"] == candidate, 1
+    samples["start_ns"], samples["elapsed_ns"] = marks["start_ns"], marks["elapsed_ns"]
+
+    sides = samples["side"].astype(np.bool_)
+    rows = np.flatnonzero(~sides), np.flatnonzero(sides)
+    count, openers = min(map(len, rows)), _openers(sides)
+    order: Order
+    if len(openers) >= _MOSTLY * count and len(openers) > 1:
+        pairs = np.stack([openers + sides[openers], openers + ~sides[openers]])
+        order = "fixed" if _keeps_a_rhythm(sides[openers]) else "random"
+    else:
+        pairs = np.stack([own[-count:] for own in rows])
+        order = _order_of_blocks(sides)
+    samples["role"][pairs[:, _cold_pairs(samples["elapsed_ns"][pairs]) :]] = int(Role.PAIRED)
+    return samples, order
+
+
+def order_doubt(order: Order, baseline: Timing, candidate: Timing) -> float:
+    """How far the order itself may have moved the log speedup. No number of samples shrinks it."""
+    if order != "blocks":
+        return math.log1p(FIXED_ORDER_DOUBT) if order == "fixed" else 0.0
+    return math.log(max(1 + BLOCKS_DOUBT, drift_of(baseline), drift_of(candidate)))
+
+
+def drift_of(timing: Timing) -> float:
+    """The highest median of a stretch of its samples over the lowest."""
+    stretches = np.array_split(timing.times, max(1, min(_STRETCHES, len(timing.times) // 4)))
+    medians = list(map(median, stretches))
+    return max(medians) / min(medians)
+
+
+def _openers(sides: Flags) -> Integers:
+    """The first row of each two neighbours that differ, taken greedily."""
+    switches = np.flatnonzero(sides[1:] != sides[:-1])
+    # Of switches in a row, every other one opens a pair.
+    is_first = np.diff(switches, prepend=-2) > 1
+    firsts = np.maximum.accumulate(np.where(is_first, switches, 0))
+    openers: Integers = switches[(switches - firsts) % 2 == 0]
+    return openers
+
+
+def _keeps_a_rhythm(went_first: Flags) -> bool:
+    if len(went_first) < _FEWEST_TO_TELL:
+        return bool((went_first == went_first[0]).all())
+    periods = range(1, min(_LONGEST_RHYTHM, len(went_first) // 4) + 1)
+    return any((went_first[period:] == went_first[:-period]).mean() > 0.9 for period in periods)
+
+
+def _order_of_blocks(sides: Flags) -> Order:
+    """Many short blocks cancel drift as alternation does, and a shuffled list is random."""
+    edges = [0, *(np.flatnonzero(sides[1:] != sides[:-1]) + 1)[: 2**16].tolist()]
+    lengths = [end - start for start, end in pairwise(edges)]
+    if len(lengths) < _FEWEST_BLOCKS or max(lengths) > len(sides) / 4:
+        return "blocks"
+    return "random" if len(set(lengths)) > 2 and min(lengths) == 1 else "fixed"
+
+
+def _cold_pairs(times: Integers) -> int:
+    usual = np.array([[median(own.astype(np.float64))] for own in times])
+    is_cold = (times > _COLD * usual).any(axis=0)[: int(_MOST_COLD_SHARE * times.shape[1])]
+    return int(np.argmin(np.append(is_cold, False)))

@@ -1,0 +1,111 @@
+"""do_bench."""
+
+import math
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ptiming import timers
+from ptiming._native import off_heap
+from ptiming.data.samples import MAX_SAMPLES, NEVER_NS, Role, Samples
+from ptiming.data.settings import LONGEST_BUDGET, ClockName
+from ptiming.data.trace import Machine
+from ptiming.sampling.table import SampleTable
+from ptiming.stats.centres import median, quantile
+from ptiming.timers.cuda import CudaTimer
+from ptiming.timers.protocol import Timer
+from ptiming.timers.workload import Subject, Workload
+from ptiming.torch_adapter.cuda import current_stream
+
+_CHUNK = 4096
+_MODES: dict[str, Callable[[Any], Any]] = {
+    "min": np.min,
+    "max": np.max,
+    "mean": np.mean,
+    "median": median,
+    "all": np.asarray,
+}
+
+
+def do_bench(
+    fn: Callable[[], object],
+    warmup: float = 25,
+    rep: float = 100,
+    grad_to_none: Iterable[Any] | None = None,
+    quantiles: Sequence[float] | None = None,
+    return_mode: str = "mean",
+) -> Any:
+    """In the place of `triton.testing.do_bench`: the time of `fn`, in milliseconds.
+
+    On CUDA it is device time after a flush of the L2 cache, without launch gaps. Elsewhere it is
+    wall time, with warm caches.
+
+    Args:
+        warmup: Milliseconds of untimed calls.
+        rep: Milliseconds of timed calls. There is one at least.
+        grad_to_none: Tensors whose gradients are dropped, untimed, before each call.
+        quantiles: Return these, as a list; or if it is just one, as a number.
+        return_mode: Otherwise "min", "max", "mean", "median", or "all" for a list.
+    """
+    if not isinstance(return_mode, str) or return_mode not in _MODES:
+        raise ValueError(f"return_mode must be one of {', '.join(_MODES)}, not {return_mode!r}")
+    shares = None if quantiles is None else [_share(value) for value in quantiles]
+    spans_ns = _nanoseconds("warmup", warmup), _nanoseconds("rep", rep)
+    times = _time(fn, [] if grad_to_none is None else list(grad_to_none), *spans_ns)
+    if shares is None:
+        return np.asarray(_MODES[return_mode](times)).tolist()
+    found = [quantile(times, share) for share in shares]
+    return found[0] if len(found) == 1 else found
+
+
+def _time(fn: Callable[[], object], tensors: list[Any], warm_ns: int, timed_ns: int) -> Any:
+    def reset() -> None:  # It runs only once `timer` is there.
+        for tensor in tensors:
+            tensor.grad = None
+        if isinstance(timer, CudaTimer):
+            timer.gpu.flush_l2(current_stream(timer.index))
+
+    workload = Workload((Subject(fn, "fn", "fn"),), (), None, reset)
+    host = timers.open_host_timer(workload, None, "wall")
+    with workload.blaming(0):
+        workload.subjects[0].refuse_lazy(fn())
+    clock: ClockName = "device" if timers.has_events(host.machine().device) else "wall"
+    with timers.best_timer(workload, host, clock, {}) as timer:
+        _sample(timer, warm_ns)
+        return _milliseconds(_sample(timer, timed_ns), timer.machine())
+
+
+def _sample(timer: Timer, span_ns: int) -> Samples:
+    table, deadline_ns = SampleTable(), timer.now_ns() + span_ns
+
+    def take(count: int, until_ns: int) -> int:
+        planned = table.plan(np.zeros(count, np.intp), int(Role.PAIRED), [1])
+        return len(table.keep(timer.run(planned, until_ns)))
+
+    take(1, NEVER_NS)
+    while take(_CHUNK, deadline_ns) == _CHUNK and len(table.rows) < MAX_SAMPLES:
+        pass
+    return table.rows
+
+
+@off_heap
+def _milliseconds(samples: Samples, machine: Machine) -> Any:
+    # If the gate gave way, the times with launch gaps and those without are two things.
+    alike = np.flatnonzero(samples["method"] == samples["method"][-1])
+    return machine.ns_per_call(samples, alike) * 1e-6
+
+
+def _nanoseconds(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number of milliseconds, not {type(value).__name__}")
+    if not 0 <= float(value) <= LONGEST_BUDGET * 1e3:
+        raise ValueError(f"{name} must be from 0 milliseconds to a week, not {value!r}")
+    return math.ceil(float(value) * 1e6)
+
+
+def _share(value: Any) -> float:
+    if not 0 <= float(value) <= 1:
+        raise ValueError(f"quantiles must be from 0 to 1, as in [0.5, 0.2, 0.8], not {value!r}")
+    return float(value)

@@ -1,0 +1,78 @@
+"""Experiment."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from ptiming.api.naming import names_of_pair
+from ptiming.api.running import Driver, seed_or_fresh
+from ptiming.data.settings import Settings
+from ptiming.results.comparison import Comparison
+from ptiming.timers.workload import Subject, Workload
+
+if TYPE_CHECKING:
+    import torch
+
+_Experiment = TypeVar("_Experiment", bound="Experiment")
+
+
+class Experiment:
+    """`compare`, with the loop in your hands. It takes the same keywords.
+
+    >>> experiment = ptiming.Experiment(eager, compiled, args=(x,))
+    >>> while not experiment.done:
+    ...     experiment.step()
+    >>> print(experiment.result())
+
+    The time between steps is outside the budget. To leave early, use `with`, or call `close`.
+    """
+
+    def __init__(
+        self,
+        baseline: Callable[..., object],
+        candidate: Callable[..., object],
+        *,
+        args: object = (),
+        kwargs: Mapping[str, object] | None = None,
+        setup: Callable[[], object] | None = None,
+        device: "str | torch.device | None" = None,
+        clock: Literal["wall", "device"] = "wall",
+        budget: float | None = None,
+        precision: float = Settings.precision,
+        margin: float = Settings.margin,
+        confidence: float = Settings.confidence,
+        check: bool | Callable[[Any, Any], object] = True,
+        seed: int | None = None,
+        progress: bool | None = False,
+    ) -> None:
+        names = names_of_pair(baseline, candidate)
+        sides = Subject(baseline, names[0], "baseline"), Subject(candidate, names[1], "candidate")
+        workload = Workload(sides, args, kwargs, setup)
+        settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed), clock)
+        self._driver = Driver(workload, settings, device, check, progress)
+
+    @property
+    def done(self) -> bool:
+        """Whether no step is left: it has enough, has spent its budget, or was closed."""
+        return self._driver.is_done
+
+    def step(self) -> None:
+        """The first makes the first calls and settles. Each later one samples for 20 to 200 ms."""
+        self._driver.step()
+
+    def result(self) -> Comparison:
+        """From the second step on. The interval is valid whenever you stop.
+
+        Raises:
+            RuntimeError: There are no timed samples yet.
+        """
+        return Comparison(self._driver.trace(), side=1)
+
+    def close(self) -> None:
+        """Ends it, and keeps the result so far."""
+        self._driver.close()
+
+    def __enter__(self: _Experiment) -> _Experiment:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,157 @@
+"""Recorder."""
+
+import difflib
+import os
+import reprlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptiming._native import core, off_heap
+from ptiming.analysis.foreign import pair_up
+from ptiming.api.timings import marks_from
+from ptiming.data.samples import Samples
+from ptiming.data.settings import Settings
+from ptiming.data.trace import COUNTED, Machine, OutputCheck, Side, Trace
+from ptiming.data.units import listed
+from ptiming.results.comparison import Comparison
+from ptiming.timers import has_events
+from ptiming.timers.devices import find_device
+from ptiming.timers.host import describe_machine
+from ptiming.timers.spans import EventSpan, Reel, WaitingSpan
+
+if TYPE_CHECKING:
+    import torch
+
+MOST_NAMES = 10_000
+
+_GIVEN, _EVENTS = "another harness's", "cuda events"
+_UNSEEN = dict.fromkeys([*COUNTED, "what ran"], "another loop took the samples")
+
+
+class Recorder(core.Tape):
+    """Times blocks of your own loop, or takes timings that were made elsewhere.
+
+    >>> with recorder.sample("eager"):
+    ...     model(x)
+    >>> print(recorder.compare("eager", "compiled"))
+
+    Args:
+        device: As in `compare`. On CUDA a sample is a pair of events, which are read later.
+    """
+
+    def __init__(self, device: "str | torch.device | None" = None) -> None:
+        find_device(device)  # Refuses a bad one.
+        self._device = device
+        self._reel = Reel()
+        self._spans: dict[str, Any] = {}
+        self._indices: dict[str, int] = {}
+        self._sources: dict[str, tuple[str, str]] = {}  # Each name's device and clock.
+        self._next_index = 0
+
+    def add(self, name: str | Sequence[str], seconds: "ArrayLike | str | os.PathLike[str]") -> None:
+        """Adds timings from another harness, as if they had been taken in this order.
+
+        Args:
+            name: One, or one for each column of a table whose rows were taken one after another.
+            seconds: A number, an array, or a .npy file such as PyTorch's harness dumps.
+        """
+        names: list[Any] = list(name) if isinstance(name, tuple | list) else [name]
+        for one in names:
+            self._check_name(one)
+            if self._sources.get(one, ("", _GIVEN))[1] != _GIVEN:
+                raise ValueError(f"{one!r} has samples of our own clock; give these another name")
+        if len(set(names)) < max(len(names), 1):
+            raise ValueError(f"each column needs a name of its own, not {reprlib.repr(name)}")
+        marks = marks_from(seconds, names)
+        indices = [self._indices.get(one, self._next_index + i) for i, one in enumerate(names)]
+        marks["name"] = np.array(indices)[marks["name"]]
+        self._reel.append(marks)
+        self._next_index += len(names)
+        self._indices.update(zip(names, indices, strict=True))
+        self._sources.update(dict.fromkeys(names, ("unknown device", _GIVEN)))
+
+    def compare(
+        self,
+        baseline: str,
+        candidate: str,
+        *,
+        margin: float = Settings.margin,
+        confidence: float = Settings.confidence,
+    ) -> Comparison:
+        """Its interval allows for the order of the samples, and says if that was not random."""
+        settings = Settings(margin=margin, confidence=confidence)
+        if baseline == candidate:
+            raise ValueError(f"compare needs two names, and got {baseline!r} twice")
+        marks = self._reel.marks()
+        counts = [self._count(marks, name) for name in (baseline, candidate)]
+        clocks = {self._sources[name][1] for name in (baseline, candidate)}
+        if counts[0] != counts[1] and _GIVEN in clocks:
+            raise ValueError(
+                f"{baseline!r} has {counts[0]:,} timings and {candidate!r} has {counts[1]:,}; "
+                "they are paired in order, so give each the same number"
+            )
+        samples, order = pair_up(marks, self._indices[baseline], self._indices[candidate])
+        spent_ns = int(samples["elapsed_ns"].sum(dtype=np.float64).clip(0, 2**61))
+        sides = tuple(_side(samples, *one) for one in enumerate((baseline, candidate)))
+        machine = self._machine(candidate, clocks)
+        trace = Trace(settings, machine, sides, samples, spent_ns, spent_ns, _UNSEEN, order=order)
+        return Comparison(trace, side=1)
+
+    def _span_for(self, name: str) -> Any:
+        """`sample` comes here until a name's span is in `_spans`."""
+        self._check_name(name)
+        device, earlier = find_device(self._device), self._sources.get(name)
+        if earlier is not None and earlier[1] == _GIVEN:
+            raise ValueError(f"{name!r} has another harness's timings; give these another name")
+        source = device.name, _EVENTS if has_events(device.name) else core.clock().name
+        if source != earlier:  # A first sample that started a device did not wait for it.
+            self._indices[name], self._sources[name] = self._next_index, source
+            self._next_index += 1
+        index = self._indices[name]
+        span: Any = core.Span(self._reel, index)
+        if source[1] == _EVENTS:
+            gpu = device.name.partition(":")[2]
+            span = EventSpan(self._reel, index, int(gpu) if gpu else None)
+        elif device.synchronize is not None:
+            span = WaitingSpan(span, device.synchronize)
+        if earlier is not None:
+            self._spans[name] = span
+        return span
+
+    def _check_name(self, name: object) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f'a name must be a string, such as "eager", not {reprlib.repr(name)}')
+        if name not in self._indices and len(self._indices) >= MOST_NAMES:
+            raise ValueError(
+                f"a Recorder takes {MOST_NAMES:,} names at most; reuse one for each side"
+            )
+
+    @off_heap
+    def _count(self, marks: Samples, name: str) -> int:
+        self._check_name(name)
+        if name not in self._indices:
+            known = difflib.get_close_matches(name, self._indices, n=8, cutoff=0)
+            others = f"; there are {listed([*map(repr, known)])}" if known else ", or any other"
+            raise ValueError(f"nothing was recorded as {name!r}{others}")
+        if (count := int(np.count_nonzero(marks["name"] == self._indices[name]))) == 0:
+            raise ValueError(f"{name!r} has no sample: its blocks raised, or ran in a capture")
+        return count
+
+    def _machine(self, name: str, clocks: set[str]) -> Machine:
+        machine = replace(describe_machine(self._sources[name][0]), counters=())
+        if clocks == {machine.clock}:
+            return machine
+        # Of timings from elsewhere we know neither the threads nor the clock's step.
+        threads = None if _GIVEN in clocks else machine.threads
+        clock = " and ".join(sorted(clocks))
+        return replace(machine, threads=threads, clock=clock, resolution_ns=1.0, floor_ns=0.0)
+
+
+@off_heap
+def _side(samples: Samples, side: int, name: str) -> Side:
+    first_ns = int(samples["elapsed_ns"][np.argmax(samples["side"] == side)])
+    return Side(name, first_ns, OutputCheck("not checked"))

@@ -1,0 +1,67 @@
+"""Reads the timings that another harness made."""
+
+import os
+import reprlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ptiming._native import off_heap
+from ptiming.data.marks import MARK
+from ptiming.data.samples import MAX_SAMPLES, Samples
+from ptiming.data.units import counted
+
+_SHORTEST, _LONGEST = 1e-9, 1e6
+
+
+def marks_from(seconds: Any, names: Sequence[str]) -> Samples:
+    """Row after row, with each column's place as its name."""
+    is_file = isinstance(seconds, str | os.PathLike)
+    origin = os.fspath(seconds) if is_file else "seconds"
+    table = _load(Path(seconds)) if is_file else _as_array(seconds)
+    if table.dtype.kind not in "fiu":
+        raise TypeError(f"{origin} must hold numbers of seconds, not {reprlib.repr(seconds)}")
+    if table.size == 0:
+        raise ValueError(f"{origin} is empty")
+    if table.size > MAX_SAMPLES:
+        raise ValueError(f"{origin} has {table.size:,} timings, and the limit is {MAX_SAMPLES:,}")
+    is_series = len(names) == 1 and table.ndim < 2
+    if not (is_series or (table.ndim in (1, 2) and table.shape[-1] == len(names))):
+        raise ValueError(
+            f"{origin} has the shape {table.shape}, for {counted(len(names), 'name')}. Give a name "
+            'for each column, as in add(("eager", "compiled"), table)'
+        )
+    return _marks(table, names, origin)
+
+
+def _load(path: Path) -> np.ndarray:
+    try:
+        table = np.load(path, mmap_mode="r", allow_pickle=False)
+    except (ValueError, EOFError):
+        table = None
+    if not isinstance(table, np.ndarray):
+        raise ValueError(f"{path} is not a whole .npy file of numbers, as numpy.save writes")
+    return table
+
+
+def _as_array(seconds: Any) -> np.ndarray:
+    try:
+        return np.asarray(seconds)
+    except ValueError:
+        raise ValueError("the rows of seconds are of unequal length") from None
+
+
+@off_heap
+def _marks(table: np.ndarray, names: Sequence[str], origin: str) -> Samples:
+    flat = table.astype(np.float64).ravel()
+    if len(wrong := np.flatnonzero(~((flat >= _SHORTEST) & (flat <= _LONGEST)))):
+        row, column = divmod(int(wrong[0]), len(names))
+        raise ValueError(
+            f"timing {row} of {names[column]!r} in {origin} is {flat[wrong[0]]:g}; each must be "
+            f"from {_SHORTEST:g} to {_LONGEST:g} seconds"
+        )
+    marks = np.zeros(len(flat), MARK)
+    marks["name"], marks["elapsed_ns"] = np.arange(len(flat)) % len(names), np.rint(flat * 1e9)
+    return marks

@@ -1,0 +1,110 @@
+"""The `timing` fixture. pytest loads this in every run, so it loads the rest only when used."""
+
+import os
+import re
+import warnings
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pytest
+
+import ptiming
+
+if TYPE_CHECKING:
+    from ptiming.results.comparisons import Comparisons
+    from ptiming.results.printing import Printable
+
+_Result = TypeVar("_Result", bound="Printable")
+
+_PROPERTY = "ptiming"
+_LONGEST_STEM = 120
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("ptiming")
+    group.addoption("--ptiming-save", metavar="DIR", help="save each result for `ptiming report`")
+    group.addoption(
+        "--ptiming-budget", type=float, metavar="X", help="seconds for each run that names none"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if (folder := _folder(config)) is not None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise pytest.UsageError(f"--ptiming-save: cannot make {folder}: {error}") from None
+
+
+class Timing:
+    """ptiming's functions, with each result kept for the summary."""
+
+    def __init__(self, request: pytest.FixtureRequest) -> None:
+        self._item, self._config = request.node, request.config
+        self._count = 0
+
+    def compare(self, *args: Any, **keywords: Any) -> "ptiming.Comparison":
+        return self._run(ptiming.compare, args, keywords)
+
+    def compare_many(self, *args: Any, **keywords: Any) -> "Comparisons":
+        return self._run(ptiming.compare_many, args, keywords)
+
+    def measure(self, *args: Any, **keywords: Any) -> "ptiming.Measurement":
+        return self._run(ptiming.measure, args, keywords)
+
+    def record(self, result: _Result) -> _Result:
+        """Keeps a result that was made in another way, as by a Recorder or `replicate`."""
+        from ptiming.report.outline import one_liners
+        from ptiming.results.printing import outline_of
+
+        # As a property, it reaches the controller under xdist, and JUnit's XML.
+        self._item.user_properties += [(_PROPERTY, line) for line in one_liners(outline_of(result))]
+        self._count += 1
+        if (folder := _folder(self._config)) is not None:
+            result.save(folder / _file_name(self._item.nodeid, self._count))
+        return result
+
+    def _run(self, run: Callable[..., _Result], args: Any, keywords: dict[str, Any]) -> _Result:
+        __tracebackhide__ = True
+        defaults = {"budget": self._config.getoption("--ptiming-budget"), "progress": False}
+        return self.record(run(*args, **defaults | keywords))
+
+
+@pytest.fixture
+def timing(request: pytest.FixtureRequest) -> Timing:
+    """ptiming's comparisons and gates: `timing.compare(eager, compiled).assert_faster()`."""
+    if int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")) > 1:
+        message = "ptiming shares the machine with other xdist workers; time with -n0"
+        warnings.warn(pytest.PytestWarning(message), stacklevel=1)
+    return Timing(request)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    reports = [report for some in terminalreporter.stats.values() for report in some]
+    rows = sorted(
+        (report.nodeid, place, report.outcome, text)
+        for report in reports
+        if getattr(report, "when", None) == "call"
+        for place, (name, text) in enumerate(getattr(report, "user_properties", ()))
+        if name == _PROPERTY
+    )
+    if rows:
+        terminalreporter.section("ptiming")
+        width = max(len(test) for test, *_ in rows)
+        for test, _, outcome, text in rows:
+            terminalreporter.write_line(f"{test:{width}}  {text}", red=outcome == "failed")
+
+
+def _folder(config: pytest.Config) -> Path | None:
+    given = config.getoption("--ptiming-save")
+    return None if given is None else config.invocation_params.dir / Path(given).expanduser()
+
+
+def _file_name(test: str, count: int) -> str:
+    """Tests whose names differ only in what a file's cannot hold still get a file each."""
+    plain = test.replace(".py::", "-").replace("::", "-")
+    stem = re.sub(r"[^A-Za-z0-9_.-]+", "_", plain)[-_LONGEST_STEM:].lstrip(".-")
+    mark = "" if stem == plain.lower() else f"-{zlib.crc32(ascii(test).encode()):08x}"
+    return f"{stem}{mark}{f'-{count}' * (count > 1)}.json"

@@ -1,0 +1,72 @@
+"""Reports in GitHub's Markdown."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ptiming.data.units import printable
+from ptiming.report import wording
+from ptiming.report.outline import Grid, Outline, alike_failures, text_of
+
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#!]|^[-+=]")
+_NUMBERED = re.compile(r"^(\d+)(?=[.)]( |$))")
+# GitHub makes links, mentions and emoji of plain text too, unless a comment splits it.
+_LINKED = re.compile(r"@|#(?=\d)|:(?=//|[a-z0-9+\\_-]+:)|www(?=\.)")
+
+
+def document(outlines: Sequence[tuple[str, Outline]]) -> str:
+    """Several results get a table of their answers, and fold away."""
+    if len(outlines) == 1:
+        return "\n\n".join(_blocks(outlines[0][1]))
+    answers = [
+        [_escaped(title), _headline(part)]
+        for title, whole in outlines
+        for part in whole.parts or [whole]
+    ]
+    blocks = [
+        _table(["result", "answer"], ["---", "---"], answers),
+        "<details><summary>Details</summary>",
+    ]
+    for title, outline in outlines:
+        blocks += [f"#### {_escaped(title)}", *_blocks(outline)]
+    return "\n\n".join([*blocks, "</details>"])
+
+
+def _blocks(outline: Outline) -> Iterator[str]:
+    if outline.answer:
+        yield _headline(outline)
+    if outline.table is not None:
+        yield _grid(outline.table)
+    yield from (_escaped(text_of(note)) for note in outline.notes)
+    items = [
+        f"- **{wording.standing(finding)}: {_escaped(wording.title(finding))}.** "
+        f"{_escaped(finding.message)} {_escaped(finding.remedy)}"
+        for finding in outline.findings
+    ]
+    items += [f"- **{label}:** {_escaped(text)}" for label, text in outline.explanations]
+    if items:
+        yield "\n".join(items)
+    if outline.trials is not None:
+        yield _grid(outline.trials)
+    for failure in alike_failures(outline.failures):
+        yield _escaped(failure.headline)
+        if failure.stderr:
+            yield "\n".join(f"    {printable(line)}" for line in failure.stderr.splitlines())
+
+
+def _headline(outline: Outline) -> str:
+    return f"<b>{_escaped(text_of(outline.answer))}</b> {_escaped(outline.bounds)}".rstrip()
+
+
+def _grid(grid: Grid) -> str:
+    rules = ["---:" if grid.is_numeric(column) else "---" for column in range(len(grid.headers))]
+    rows = [[_escaped(text_of(cell)) for cell in row] for row in grid.rows]
+    return _table([*map(_escaped, grid.headers)], rules, rows)
+
+
+def _table(headers: list[str], rules: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headers, rules, *rows))
+
+
+def _escaped(text: str) -> str:
+    text = _SPECIAL.sub(r"\\\g<0>", printable(text).strip())
+    return _LINKED.sub(r"\g<0><!---->", _NUMBERED.sub(r"\1\\", text))

@@ -1,0 +1,224 @@
+"""What a report says, before it is a terminal's text, Markdown or a page. All text is plain."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, TypeAlias
+
+from ptiming.data.diagnosis import Inquiry, Trial
+from ptiming.data.failure import Failure
+from ptiming.data.finding import Finding
+from ptiming.data.summary import ComparisonSummary, Conditions, MeasurementSummary, Summary, Timing
+from ptiming.data.units import counted, duration, effect_range, factor, listed, percent, printable
+from ptiming.report import gpu, wording
+
+Tone: TypeAlias = Literal["", "good", "bad", "warn", "dim"]
+Phrase: TypeAlias = tuple[tuple[str, Tone], ...]
+
+_VERDICT_TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "undecided": "warn"}
+_OUTCOME_TONES: dict[str, Tone] = {"confirmed": "bad", "cleared": "good"}
+_WORDY_COLUMNS = ("", "verdict", "trials", "cause")
+
+
+class Grid(NamedTuple):
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Phrase]]
+
+    def is_numeric(self, column: int) -> bool:
+        return self.headers[column] not in _WORDY_COLUMNS
+
+
+@dataclass(frozen=True)
+class Outline:
+    answer: Phrase = ()
+    bounds: str = ""
+    table: Grid | None = None
+    notes: Sequence[Phrase] = ()
+    findings: Sequence[Finding] = ()
+    explanations: Sequence[tuple[str, str]] = ()
+    trials: Grid | None = None
+    failures: Sequence[Failure] = ()
+    parts: Sequence["Outline"] = field(default=())  # One for each of several candidates.
+
+
+def comparison_outline(summary: ComparisonSummary) -> Outline:
+    conditions, timings = summary.conditions, [summary.baseline, summary.candidate]
+    notes = [_facts(wording.comparison_facts(summary)), *_notes(conditions, timings)]
+    notes += [_phrase(wording.dtype_note(summary)), _phrase(wording.advice(summary), "warn")]
+    explanations = [("slower by", wording.why_slower(summary)), *_variation(summary)]
+    if (processes := conditions.processes) is not None:
+        notes += map(_phrase, wording.environment_notes(summary, processes))
+        explanations[1:] = [("processes", wording.scatter(processes))]
+    return Outline(
+        answer=_warning(summary) + _verdict(wording.answer(summary), summary),
+        bounds=wording.answer_interval(summary),
+        table=_times(conditions, timings),
+        notes=[note for note in notes if note],
+        findings=summary.findings,
+        explanations=[one for one in explanations if one[1]],
+        failures=processes.failures if processes else (),
+    )
+
+
+def measurement_outline(summary: MeasurementSummary) -> Outline:
+    sentence, interval = wording.measurement_answer(summary)
+    conditions, timings = summary.conditions, [summary.timing]
+    facts = _facts(wording.run_facts(conditions, summary.timing, "sample"))
+    return Outline(
+        answer=_warning(summary) + _phrase(sentence),
+        bounds=interval,
+        table=_times(conditions, timings),
+        notes=[facts, *_notes(conditions, timings)],
+        findings=summary.findings,
+        explanations=[one for one in _variation(summary) if one[1]],
+    )
+
+
+def comparisons_outline(summaries: Mapping[str, ComparisonSummary]) -> Outline:
+    first = next(iter(summaries.values()))
+    baseline, conditions = first.baseline, first.conditions
+    level = f"{percent(conditions.settings.confidence)}, this process"
+    times = _time_header(conditions), *gpu.headers(conditions), "first call"
+
+    def cells(timing: Timing) -> list[str]:
+        others = gpu.cells(conditions, timing)
+        return [timing.name, duration(timing.median), *others, duration(timing.first_call)]
+
+    rows = [[*map(_phrase, [*cells(baseline), "", "", ""])]]
+    notes = _notes(conditions, [baseline, *(summary.candidate for summary in summaries.values())])
+    # The baseline's findings and the machine's come with every candidate: give each once.
+    findings: dict[object, Finding] = {}
+    for name, summary in summaries.items():
+        figures = [*cells(summary.candidate), *wording.speedup_figures(summary.estimate)]
+        rows.append(
+            [*map(_phrase, figures), _warning(summary) + _verdict(summary.verdict, summary)]
+        )
+        if note := _candidate_note(summary):
+            notes.append(_phrase(f"{name}: {note}"))
+        for finding in summary.findings:
+            findings.setdefault((finding.code, finding.side != "candidate" or name), finding)
+
+    checks = {wording.outputs(summary) for summary in summaries.values()}
+    facts = [
+        *(checks if len(checks) == 1 else ()),
+        *wording.run_facts(conditions, baseline, "pair"),
+    ]
+    return Outline(
+        table=Grid(["", *times, "speedup", level, "verdict"], rows),
+        notes=[_facts(facts), *notes],
+        findings=tuple(findings.values()),
+        parts=[*map(comparison_outline, summaries.values())],
+    )
+
+
+def diagnosis_outline(inquiry: Inquiry) -> Outline:
+    codes = list(dict.fromkeys(finding.code for finding in inquiry.findings))
+    left_open = sum(trial.outcome in ("undecided", "untested") for trial in inquiry.trials)
+    doubts = [f"{counted(left_open, 'trial')} left open"] * bool(left_open)
+    doubts += [f"{counted(len(inquiry.failures), 'process')} failed"] * bool(inquiry.failures)
+    answer = listed(codes) if codes else "nothing found" if doubts else "clean"
+    cost = [counted(len(inquiry.trials), "trial"), duration(inquiry.seconds)]
+    cost[1:1] = [counted(inquiry.processes, "process")] * bool(inquiry.processes)
+    headers = "trials", "effect", percent(inquiry.confidence), "cause"
+    return Outline(
+        answer=_phrase(
+            "; ".join([f"{inquiry.subject}: {answer}", *doubts]),
+            "warn" if codes or doubts else "good",
+        ),
+        notes=[*map(_phrase, inquiry.timed), _facts(cost)],
+        findings=inquiry.findings,
+        trials=Grid(headers, [*map(_trial_cells, inquiry.trials)]) if inquiry.trials else None,
+        failures=inquiry.failures,
+    )
+
+
+def one_liners(outline: Outline) -> list[str]:
+    """Each answer with its interval, and the codes of its findings."""
+    lines = []
+    for part in outline.parts or [outline]:
+        codes = ", ".join(dict.fromkeys(finding.code for finding in part.findings))
+        pieces = text_of(part.answer), part.bounds, f"[{codes}]" * bool(codes and part.table)
+        lines.append(printable("  ".join(filter(None, pieces))))
+    return lines
+
+
+def text_of(phrase: Phrase) -> str:
+    return "".join(text for text, _ in phrase)
+
+
+def alike_failures(failures: Sequence[Failure]) -> list[Failure]:
+    """Processes that failed in the same way are given once."""
+    alike: dict[object, list[Failure]] = {}
+    for failure in failures:
+        alike.setdefault((failure.what, failure.stderr), []).append(failure)
+    return [
+        replace(first, what=first.what + f", as did {len(others):,} more" * bool(others))
+        for first, *others in alike.values()
+    ]
+
+
+def _trial_cells(trial: Trial) -> list[Phrase]:
+    return [
+        _phrase(trial.outcome, _OUTCOME_TONES.get(trial.outcome, "warn")),
+        _phrase("" if trial.effect is None else factor(trial.effect)),
+        _phrase(effect_range(trial.interval)),
+        _phrase(trial.what) + _phrase(trial.note and f": {trial.note}", "dim"),
+    ]
+
+
+def _candidate_note(summary: ComparisonSummary) -> str:
+    parts = []
+    if summary.total_disagrees != "no":
+        parts.append(f"{factor(summary.total_speedup)} in total.")
+    if payback := wording.payback(summary):
+        parts.append(f"{payback.capitalize()}.")
+    if summary.outputs.status == "not comparable":
+        parts.append(f"Outputs not comparable: {summary.outputs.detail}.")
+    return " ".join([*parts, wording.advice(summary)]).strip()
+
+
+def _warning(summary: Summary) -> Phrase:
+    warning = wording.warning(summary)
+    return _phrase(warning and f"{warning}; ", "bad")
+
+
+def _verdict(text: str, summary: ComparisonSummary) -> Phrase:
+    return _phrase(text, _VERDICT_TONES.get(summary.verdict, ""))
+
+
+def _time_header(conditions: Conditions) -> str:
+    return "device" if conditions.settings.clock == "device" else "per call"
+
+
+def _times(conditions: Conditions, timings: Sequence[Timing]) -> Grid:
+    counts_faults = timings[0].faults_per_call is not None
+    headers = "", _time_header(conditions), "mean", *gpu.headers(conditions), "first call"
+    graphs = [timing.side.graphs for timing in timings]
+    counts_graphs = any(one and (one.count or one.why_none or one.over_limit) for one in graphs)
+    rows = []
+    for timing, ran in zip(timings, graphs, strict=True):
+        counts = ["-" if ran is None else f"{ran.count:,}"] * counts_graphs
+        times = duration(timing.median), duration(timing.mean), *gpu.cells(conditions, timing)
+        faults = [f"{timing.faults_per_call:,.0f}"] if counts_faults else []
+        rows.append(
+            [*map(_phrase, [timing.name, *times, duration(timing.first_call), *counts, *faults])]
+        )
+    return Grid([*headers, *["graphs"] * counts_graphs, *["faults/call"] * counts_faults], rows)
+
+
+def _notes(conditions: Conditions, timings: Sequence[Timing]) -> list[Phrase]:
+    return [
+        *map(_phrase, (*gpu.notes(conditions, timings), *wording.unavailable_notes(conditions)))
+    ]
+
+
+def _variation(summary: Summary) -> list[tuple[str, str]]:
+    margin = max(summary.conditions.settings.margin, 0.01)
+    return [("variation", wording.variation(timing, margin)) for timing in summary.sides.values()]
+
+
+def _facts(texts: Sequence[str]) -> Phrase:
+    return _phrase(" · ".join(texts))
+
+
+def _phrase(text: str, tone: Tone = "") -> Phrase:
+    return ((text, tone),) if text else ()

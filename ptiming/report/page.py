@@ -1,0 +1,190 @@
+"""Reports in HTML: one self-contained page, or a piece for a notebook. It holds no script."""
+
+import html
+import importlib.resources
+from collections.abc import Iterable, Iterator, Sequence
+
+from ptiming.analysis.variation import OTHERS, UNEXPLAINED
+from ptiming.data.exhibit import Exhibit
+from ptiming.data.finding import Finding
+from ptiming.data.summary import Conditions, Timing
+from ptiming.data.units import duration, percent, printable
+from ptiming.report import wording
+from ptiming.report.outline import Grid, Outline, Phrase, alike_failures, text_of
+
+_MOST_DRAWN = 50
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_SYMBOLS = {"garbage collection": "□", "preemption": "△", "page faults": "◇"}
+# A cause keeps its colour from one bar to the next. The rarer ones share the last.
+_SHADES = {
+    UNEXPLAINED: "rest",
+    "drift": "cause0",
+    OTHERS: "cause1",
+    "garbage collection": "cause2",
+    "page faults": "cause3",
+}
+
+
+def page(results: Sequence[tuple[str, Outline, Iterable[Exhibit]]]) -> str:
+    """Exhibits are made as they are needed, one for each part of an outline."""
+    sections: list[tuple[str, Outline, Exhibit | None]] = []
+    for title, outline, exhibits in results:
+        remaining = iter(exhibits)
+        for part in outline.parts or [outline]:
+            drawn = next(remaining, None) if len(sections) < _MOST_DRAWN else None
+            sections.append((title, part, drawn))
+    if len(sections) == 1:
+        _, part, drawn = sections[0]
+        title, body = text_of(part.answer), _section(part, drawn, "h1")
+    else:
+        title = f"{len(sections):,} results"
+        folded = "".join(_folded(*section) for section in sections)
+        body = f"<h1>{title}</h1>{folded}"
+    return (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{_escaped(title)}</title><style>{_style_sheet()}</style></head>"
+        f'<body class="ptiming-page"><main class="ptiming">{body}</main></body></html>\n'
+    )
+
+
+def fragment(outline: Outline, exhibit: Exhibit | None) -> str:
+    classes = "ptiming tex2jax_ignore mathjax_ignore"  # Or a $ in a name would start a formula.
+    section = _section(outline, exhibit, "h3")
+    return f'<style>{_style_sheet()}</style><div class="{classes}">{section}</div>'
+
+
+def _folded(title: str, outline: Outline, exhibit: Exhibit | None) -> str:
+    codes = ", ".join(dict.fromkeys(finding.code for finding in outline.findings))
+    return (
+        f'<details><summary><span class="name">{_escaped(title)}</span> <span>'
+        f'<b>{_phrase(outline.answer)}</b> <span class="dim">{_escaped(outline.bounds)}</span> '
+        f'<span class="warn">{_escaped(codes if outline.table else "")}</span></span></summary>'
+        f"{_section(outline, exhibit, '')}</details>"
+    )
+
+
+def _section(outline: Outline, exhibit: Exhibit | None, heading: str) -> str:
+    parts = []
+    if heading and outline.answer:
+        parts.append(f"<{heading}>{_phrase(outline.answer)}</{heading}>")
+        parts.append(f'<p class="bounds">{_escaped(outline.bounds.strip("()"))}</p>')
+    parts += [] if outline.table is None else [_table(outline.table)]
+    parts += [f"<p>{_phrase(note)}</p>" for note in outline.notes]
+    parts += [] if exhibit is None else [f'<div class="plots">{"".join(_figures(exhibit))}</div>']
+    # The page draws the variation.
+    explained = [one for one in outline.explanations if exhibit is None or one[0] != "variation"]
+    parts += [f"<p><b>{label}:</b> {_escaped(text)}</p>" for label, text in explained]
+    parts += ["<h4>Findings</h4>", *map(_finding, outline.findings)] if outline.findings else []
+    parts += [] if outline.trials is None else [_table(outline.trials)]
+    for failure in alike_failures(outline.failures):
+        lines = "\n".join(map(_escaped, failure.stderr.splitlines()))
+        parts.append(f'<p class="bad">{_escaped(failure.headline)}</p><pre>{lines}</pre>')
+    parts += [] if exhibit is None else [_machine(exhibit.summary.conditions)]
+    return "".join(parts)
+
+
+def _figures(exhibit: Exhibit) -> Iterator[str]:
+    from ptiming.report import plots
+
+    conditions = exhibit.summary.conditions
+    timings = list(exhibit.summary.sides.values())
+    names = " ".join(
+        f'<span class="side{i}">{_escaped(t.name)}</span>' for i, t in enumerate(timings)
+    )
+    yield _figure(
+        "Distribution", f"{names} The slowest 2% are off the scale.", plots.distributions(exhibit)
+    )
+    causes = dict.fromkeys(cause for course in exhibit.courses for cause in course.spikes)
+    marks = ", ".join(f"{_SYMBOLS.get(cause, '&times;')}&nbsp;{cause}" for cause in causes)
+    spikes = f" The largest spikes: {marks}." if marks else ""
+    yield _figure("Over time", f"Median, and 10% to 90%.{spikes}", plots.over_time(exhibit))
+    if len(exhibit.estimates) > 1:
+        level = f"The estimate and its {percent(conditions.settings.confidence)} interval."
+        level += " Dashes: the margin." * plots.shows_margin(exhibit)
+        title = "Each process" if conditions.processes else "As samples came in"
+        yield _figure(title, level, plots.narrowing(exhibit))
+    yield _figure(
+        "Variance, by cause",
+        "Within a typical process." if conditions.processes else "",
+        "".join(map(_variation, timings)),
+    )
+
+
+def _figure(title: str, legend: str, body: str) -> str:
+    body = body.replace("<svg ", f'<svg role="img" aria-label="{title}" ')
+    return f'<figure><h4>{title}</h4>{body}<figcaption class="dim">{legend}</figcaption></figure>'
+
+
+def _variation(timing: Timing) -> str:
+    shares = [
+        (_SHADES.get(cause, "cause4"), cause, share)
+        for cause, share in timing.variation.items()
+        if share >= 0.005
+    ]
+    bar = "".join(f'<i class="{kind}" style="flex: {share:.3f}"></i>' for kind, _, share in shares)
+    key = " ".join(
+        f'<span class="key"><i class="{kind}"></i>{share:.0%} {cause}</span>'
+        for kind, cause, share in shares
+    )
+    name = f"{_escaped(timing.name)} scatters by ±{timing.scatter:.0%}"
+    return f'<p>{name}</p><div class="bar">{bar}</div><p class="dim">{key}</p>'
+
+
+def _finding(finding: Finding) -> str:
+    return (
+        f'<div class="finding"><b><span class="warn">{wording.standing(finding)}</span> '
+        f"{_escaped(wording.title(finding))}</b><p>{_escaped(finding.message)}</p>"
+        f'<p class="dim">{_escaped(finding.remedy)}</p></div>'
+    )
+
+
+def _machine(conditions: Conditions) -> str:
+    machine, settings = conditions.machine, conditions.settings
+    facts = {
+        "device": machine.device + (f", {conditions.gpu.name}" if conditions.gpu else ""),
+        "threads": machine.threads,
+        "system": machine.system,
+        "Python": machine.python,
+        "torch": machine.torch,
+        "clock": f"{machine.clock}, in steps of {duration(machine.resolution_ns * 1e-9)}",
+        "margin": percent(settings.margin),
+        "seed": settings.seed if conditions.order == "own" else None,
+    }
+    known = ((name, _escaped(str(value))) for name, value in facts.items() if value is not None)
+    items = "".join(
+        f'<div><dt class="dim">{name}</dt><dd>{value}</dd></div>' for name, value in known
+    )
+    return f"<h4>Machine</h4><dl>{items}</dl>"
+
+
+def _table(grid: Grid) -> str:
+    def row(tag: str, cells: Iterable[str]) -> str:
+        kinds = ("number" if grid.is_numeric(i) else "words" for i in range(len(grid.headers)))
+        pairs = zip(kinds, cells, strict=True)
+        return (
+            "<tr>"
+            + "".join(f'<{tag} class="{kind}">{cell}</{tag}>' for kind, cell in pairs)
+            + "</tr>"
+        )
+
+    rows = "".join(row("td", map(_phrase, cells)) for cells in grid.rows)
+    return (
+        f'<div class="scroll"><table>{row("th", map(_escaped, grid.headers))}{rows}</table></div>'
+    )
+
+
+def _phrase(phrase: Phrase) -> str:
+    return "".join(
+        f'<span class="{tone}">{_escaped(text)}</span>' if tone else _escaped(text)
+        for text, tone in phrase
+    )
+
+
+def _escaped(text: str) -> str:
+    return html.escape(printable(text))
+
+
+def _style_sheet() -> str:
+    return importlib.resources.files("ptiming.report").joinpath("page.css").read_text("utf-8")

@@ -1,0 +1,70 @@
+"""Results in the forms that other tools read. None of those tools is a dependency."""
+
+import importlib
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ptiming.data.atomic import write_atomically
+from ptiming.data.summary import Timing
+from ptiming.data.trace import Machine
+from ptiming.data.units import printable
+from ptiming.torch_adapter.benchmark import torch_measurement
+
+
+class Convertible(ABC):
+    @abstractmethod
+    def _sides(self) -> tuple[Machine, Sequence[Timing]]: ...
+
+    def to_torch(self, label: str = "ptiming", sub_label: str | None = None) -> list[Any]:
+        """A `torch.utils.benchmark.Measurement` for each side, which `Compare` prints as a row."""
+        machine, timings = self._sides()
+        threads = machine.threads or 1
+        return [
+            torch_measurement(one.times.tolist(), one.batch, one.name, label, sub_label, threads)
+            for one in timings
+        ]
+
+    def to_pyperf(self, path: str | os.PathLike[str], name: str | None = None) -> None:
+        """Write pyperf's JSON, with a benchmark for each side.
+
+        Args:
+            name: For a lone side, what to call it: `pyperf compare_to` matches files by name.
+        """
+        machine, timings = self._sides()
+        if name is not None and len(timings) > 1:
+            raise ValueError("name is for one side, as in result.baseline.to_pyperf(path, name)")
+        benchmarks = [
+            {
+                "metadata": {
+                    "name": printable(name or one.name).strip() or "unnamed",
+                    "loops": one.batch,
+                },
+                "runs": [{"values": one.times.tolist()}],
+            }
+            for one in timings
+        ]
+        metadata = {"unit": "second", "python_version": machine.python, "timer": machine.clock}
+        suite = {"version": "1.0", "metadata": metadata, "benchmarks": benchmarks}
+        write_atomically(Path(path), [json.dumps(suite), "\n"])
+
+    def to_pandas(self) -> Any:
+        """A frame with a row for each timed sample: its `name`, `pair`, `seconds` and `calls`."""
+        try:
+            pandas = importlib.import_module("pandas")
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError("to_pandas needs pandas: pip install pandas") from error
+        timings = self._sides()[1]
+        counts = [len(one.times) for one in timings]
+        columns = {
+            "name": np.repeat(np.array([one.name for one in timings], object), counts),
+            "pair": np.concatenate([np.arange(count) for count in counts]),
+            "seconds": np.concatenate([one.times for one in timings]),
+            "calls": np.repeat([one.batch for one in timings], counts),
+        }
+        return pandas.DataFrame(columns)

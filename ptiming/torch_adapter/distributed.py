@@ -1,0 +1,120 @@
+"""torch.distributed: whether calls hold collectives, and a private line between the ranks."""
+
+import contextlib
+import datetime
+import pickle
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from ptiming.torch_adapter.loaded import loaded_torch
+
+_TIMEOUT = datetime.timedelta(minutes=30)  # One rank may be compiling.
+_ROLL_CALL_SECONDS = 1
+_lines_opened: Counter[tuple[int, ...]] = Counter()
+
+
+class CollectiveWatch:
+    def __init__(self) -> None:
+        self._counts = _collective_counts()
+
+    def ranks_involved(self) -> tuple[int, ...]:
+        """In what has run since this was made. Empty if it was this rank's affair alone."""
+        counts = _collective_counts()
+        used = [
+            group
+            for group, count in counts.items()
+            if count != self._counts.get(group, 0) or count < 0
+        ]
+        members = {tuple(_c10d().get_process_group_ranks(group)) for group in used}
+        if len(members := {ranks for ranks in members if len(ranks) > 1}) > 1:
+            return tuple(range(_c10d().get_world_size()))  # Each rank is in other groups.
+        return next(iter(members), ())
+
+
+class Line:
+    """A gloo group that torch does not know of. Once it is closed, its peers fail at once."""
+
+    def __init__(self, members: tuple[int, ...]) -> None:
+        distributed = sys.modules["torch.distributed"]
+        self.members, self.place = members, members.index(distributed.get_rank())
+        _lines_opened[members] += 1
+        prefix = f"ptiming/{members[0]}-{members[-1]}-{len(members)}/{_lines_opened[members]}"
+        self._store = distributed.PrefixStore(prefix, _c10d()._get_default_store())
+        self._group = distributed.ProcessGroupGloo(self._store, self.place, len(members), _TIMEOUT)
+
+    def close(self, error: BaseException | None = None) -> None:
+        if error is not None and self._group is not None:
+            with contextlib.suppress(RuntimeError):
+                self._store.set(f"fate/{self.place}", f"raised {type(error).__name__}")
+        self._group = None
+
+    def barrier(self) -> None:
+        with self._naming_the_lost():
+            self._group.barrier().wait()
+
+    def broadcast(self, message: object = None) -> Any:
+        """From the first member."""
+        torch, body = loaded_torch(), bytearray(pickle.dumps(message))
+        size = torch.tensor([len(body)], device="cpu")
+        with self._naming_the_lost():
+            self._group.broadcast([size]).wait()
+            body = body if self.place == 0 else bytearray(int(size))
+            self._group.broadcast([torch.frombuffer(body, dtype=torch.uint8)]).wait()
+        return message if self.place == 0 else pickle.loads(body)
+
+    def gather(self, own: Any, everyones: Any) -> None:
+        """Fills each row of an array with one member's."""
+        tensor_of = loaded_torch().from_numpy
+        with self._naming_the_lost():
+            self._group.allgather([[*map(tensor_of, everyones)]], [tensor_of(own)]).wait()
+
+    @contextlib.contextmanager
+    def _naming_the_lost(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            reason = str(error).partition("\n")[0]
+        else:
+            return
+        self._group = None  # So that the other survivors come to the roll call.
+        raise RuntimeError(f"the comparison cannot go on, since {self._roll_call()} ({reason})")
+
+    def _roll_call(self) -> str:
+        with contextlib.suppress(RuntimeError):  # The store may have gone with its rank.
+            self._store.set(f"fate/{self.place}", "")
+            deadline, keys = (
+                time.monotonic() + _ROLL_CALL_SECONDS,
+                [f"fate/{p}" for p in range(len(self.members))],
+            )
+            while not self._store.check(keys) and time.monotonic() < deadline:
+                time.sleep(0.02)
+            fates = (
+                self._store.get(key).decode() if self._store.check([key]) else "has died or hangs"
+                for key in keys
+            )
+            lost = [
+                f"rank {rank} {fate}"
+                for rank, fate in zip(self.members, fates, strict=True)
+                if fate
+            ]
+            return ", ".join(lost[:8]) or "the ranks have lost touch"
+        return "a rank has died"
+
+
+def _collective_counts() -> dict[Any, int]:
+    """-1 for a back end that does not count, and so may have been used."""
+    c10d = _c10d()
+    counts = {}
+    for group in list(c10d._world.pg_map) if c10d and c10d.is_initialized() else ():
+        try:
+            counts[group] = int(group._get_sequence_number_for_group())
+        except (AttributeError, RuntimeError):
+            counts[group] = 0 if c10d.get_backend(group) == "fake" else -1
+    return counts
+
+
+def _c10d() -> Any:
+    return sys.modules.get("torch.distributed.distributed_c10d")

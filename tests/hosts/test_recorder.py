@@ -1,0 +1,153 @@
+import contextlib
+import random
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ptiming
+from tests.helpers import codes, holds, prose
+
+ORDERS = {
+    "random": lambda coin, n: [name for _ in range(n) for name in coin.sample("ab", 2)],
+    "shuffled": lambda coin, n: coin.sample("ab" * n, 2 * n),
+    "alternating": lambda coin, n: "ab" * n,
+    "mirrored": lambda coin, n: "abba" * (n // 2),
+    "short blocks": lambda coin, n: "aaaaabbbbb" * (n // 5),
+    "blocks": lambda coin, n: "a" * n + "b" * n,
+}
+
+
+def recorded(order, speedup=1.0, drift=0.0, pairs=200, seed=0):
+    coin, recorder = random.Random(seed), ptiming.Recorder()
+    for place, name in enumerate(ORDERS[order](coin, pairs)):
+        seconds = 1e-3 * (1 + drift * place / pairs / 2) * coin.lognormvariate(0, 0.01)
+        recorder.add(name, seconds / speedup if name == "b" else seconds)
+    return recorder.compare("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("order", "found", "words"),
+    [
+        ("random", [], "this process"),
+        ("shuffled", [], "this process"),
+        ("alternating", ["not-randomised"], "in a fixed order)"),
+        ("mirrored", ["not-randomised"], "in a fixed order)"),
+        ("short blocks", ["not-randomised"], "in a fixed order)"),
+        ("blocks", ["not-interleaved"], "not interleaved)"),
+    ],
+)
+def test_the_order_is_named_and_drift_is_never_a_verdict(order, found, words, tmp_path):
+    result = recorded(order, drift=0.25)
+    assert (codes(result), holds(result, 1)) == (found, True)
+    assert result.verdict == ("undecided" if found else "equivalent")
+    assert words in prose(result)
+    assert recorded(order, speedup=2).verdict == "faster"
+    result.save(tmp_path / "saved.json")
+    assert str(ptiming.load(tmp_path / "saved.json")) == str(result)
+
+
+@given(st.text("ab", min_size=2, max_size=60).filter(lambda text: text.count("a") * 2 == len(text)))
+def test_any_order_gives_true_pairs(order):
+    recorder = ptiming.Recorder()
+    for name in order:
+        recorder.add(name, 3e-3 if name == "a" else 1e-3)
+    result = recorder.compare("a", "b")
+    assert result.speedup == pytest.approx(3)
+    assert len(result.baseline.times) >= 0.8 * order.count("a")
+
+
+def test_pytorchs_raw_timings_with_a_compile_in_the_first_row(tmp_path):
+    table = np.random.default_rng(0).normal([2e-3, 1e-3], 1e-5, (30, 2))
+    table[0, 1] = 20
+    np.save(tmp_path / "raw.npy", table)
+    recorder = ptiming.Recorder()
+    recorder.add(("eager", "compiled"), tmp_path / "raw.npy")
+    result = recorder.compare("eager", "compiled")
+    assert (result.verdict, codes(result)) == ("faster", ["not-randomised"])
+    assert (result.candidate.first_call, len(result.candidate.times)) == (20, 29)
+
+
+def test_blocks_are_timed_and_one_that_raises_is_dropped():
+    recorder = ptiming.Recorder()
+    for round_ in range(12):
+        with recorder.sample("slow"):
+            time.sleep(0.002)
+        with contextlib.suppress(KeyError), recorder.sample("quick"):
+            if round_ == 5:
+                raise KeyError
+    with pytest.raises(KeyError), recorder.sample("other"):
+        raise KeyError
+    result = recorder.compare("slow", "quick")
+    assert 9 <= len(result.candidate.times) <= 11
+    assert 0.002 <= result.baseline.median < 1
+    assert result.speedup > 5
+    with pytest.raises(ValueError, match="'other' has no sample"):
+        recorder.compare("slow", "other")
+
+
+def test_recording_goes_on_across_pieces_and_comparisons():
+    recorder = ptiming.Recorder()
+    for rounds in 40_000, 70_000:
+        for _ in range(rounds):
+            with recorder.sample("a"):
+                pass
+            with recorder.sample("b"):
+                pass
+        count = len(recorder.compare("a", "b")._recording.samples)
+    assert count == 220_000
+
+
+@pytest.mark.parametrize("inner", ["a", "b"])
+def test_nesting_is_refused_and_leaves_the_recorder_usable(inner):
+    recorder = ptiming.Recorder()
+    for _ in range(3):
+        with pytest.raises(RuntimeError, match="cannot be nested"), recorder.sample("a"):  # noqa: SIM117
+            with recorder.sample(inner):
+                pass
+    for name in "ab":
+        with recorder.sample(name):
+            pass
+    assert len(recorder.compare("a", "b").baseline.times) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds", "message"),
+    [
+        ("a", [], "is empty"),
+        ("a", [1e-3, -1], "timing 1 of 'a' in seconds is -1"),
+        (("a", "b"), [[1, 1], [1, np.nan]], "timing 1 of 'b' in seconds is nan"),
+        ("a", [0], "each must be from"),
+        ("a", np.inf, "each must be from"),
+        ("a", [[1, 2], [1, 2]], "Give a name for each column"),
+        (("a", "b"), [[1, 2], [1]], "unequal length"),
+        (("a", "a"), [[1, 2]], "a name of its own"),
+        ("a", ["1"], "must hold numbers"),
+        ("a", None, "must hold numbers"),
+        ("a", __file__, "not a whole .npy file"),
+        (3, 1.0, "a name must be a string"),
+    ],
+)
+def test_bad_timings_are_refused_and_nothing_is_lost(name, seconds, message):
+    recorder = ptiming.Recorder()
+    recorder.add(["a", "b"], [2, 1])
+    with pytest.raises((TypeError, ValueError), match=message):
+        recorder.add(name, seconds)
+    assert recorder.compare("a", "b").baseline.times.tolist() == [2]
+
+
+def test_bad_names():
+    recorder = ptiming.Recorder()
+    recorder.add("eager", [1, 2, 3])
+    recorder.add("compiled", [1, 2])
+    for attempt, message in [
+        (lambda: recorder.compare("eager", "compild"), "there are 'compiled' and 'eager'"),
+        (lambda: recorder.compare("eager", "compiled"), "3 timings and 'compiled' has 2"),
+        (lambda: recorder.compare("eager", "eager"), "two names"),
+        (lambda: recorder.sample("eager"), "another harness's timings"),
+        (lambda: recorder.sample(["a"]), "must be a string"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            attempt()
