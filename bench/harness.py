@@ -20,9 +20,9 @@ from bench.workloads import alexnet, mlp, mlp_and_input
 from ptiming.data.units import effect_with_range
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "slow_harness.py"
-RUNS = 10
+RUNS = {"a module hook": 4, "a replaced function": 3, "a replaced method": 10, "a thread": 3}
 
-# SPINS sets their cost at a tenth or so of the MLP.
+# The method costs a tenth of the call on any machine, which is the least that must be found.
 GUILTY = {
     "a module hook": """
         import torch
@@ -35,6 +35,18 @@ GUILTY = {
             x.is_contiguous(), sum(range(SPINS))
             return relu(x, inplace)
         torch.nn.functional.relu = checked
+    """,
+    "a replaced method": """
+        import time, torch
+        forward = torch.nn.Sequential.forward
+        def taxed(self, x):
+            start = time.perf_counter()
+            y = forward(self, x)
+            end = start + (time.perf_counter() - start) * 1.105
+            while time.perf_counter() < end:
+                pass
+            return y
+        torch.nn.Sequential.forward = taxed
     """,
     "a thread": """
         import threading, time
@@ -86,13 +98,13 @@ def plant(folder, guilty=None, source=""):
     (folder / "innocent.py").write_text("".join(f"import dep{index}\n" for index in range(16)))
 
 
-def guilty_imports(folder):
+def guilty_imports(folder, kinds=GUILTY):
     header("One guilty import among 16", "Named alone", "Effect", "Longest run")
     places, call = random.Random(0), mlp()
-    for index, (kind, source) in enumerate(GUILTY.items()):
-        runs, effects, seconds = len(range(index, RUNS, len(GUILTY))), [], []
+    for kind in kinds:
+        runs, effects, seconds = RUNS[kind], [], []
         for _ in range(runs):
-            plant(folder, guilty := places.randrange(16), source)
+            plant(folder, guilty := places.randrange(16), GUILTY[kind])
             began = time.monotonic()
             result = ptiming.diagnose(call, imports=["innocent"], progress=False)
             seconds.append(time.monotonic() - began)
@@ -127,7 +139,7 @@ def deep_copies():
         return model, copy.deepcopy(model), x
 
     header("A model against its deep copy", "The interval holds 1", "Median half-width")
-    results = [ptiming.replicate(sides, 4, budget=0.5, progress=False) for _ in range(2 * RUNS)]
+    results = [ptiming.replicate(sides, 4, budget=0.5, progress=False) for _ in range(20)]
     held = sum(result.interval[0] <= 1 <= result.interval[1] for result in results)
     width = statistics.median((r.interval[1] - r.interval[0]) / 2 for r in results)
     row("`replicate`, 4 processes of 0.5 s", f"{held} of {len(results)}", f"{width:.1%}")

@@ -111,7 +111,10 @@ PyObject* exit_span(PyObject* self, PyObject* const* error, Py_ssize_t count) {
   Reel& reel = *span.reel;
   if (reel.is_open != 0 && count > 0 && error[0] == Py_None && !is_full(reel)) {
     static_cast<Mark*>(reel.marks.buf)[reel.count++] = {
-        span.name, span.clock->since_origin_ns(span.start), span.clock->to_ns(stop - span.start)};
+        span.name,
+        span.clock->since_origin_ns(span.start),
+        span.clock->to_ns(stop - span.start),
+    };
   }
   reel.is_open = 0;
   Py_RETURN_FALSE;
@@ -150,39 +153,65 @@ py::object make_type(const char* name, PyType_Slot* slots) {
 py::object make_reel_type() {
   static std::array<PyMethodDef, 2> methods{{{"load", load_reel, METH_O, nullptr}}};
   static std::array<PyMemberDef, 3> members{
-      {{"count", T_PYSSIZET, offsetof(Reel, count), READONLY, nullptr},
-       {"is_open", T_BOOL, offsetof(Reel, is_open), 0, nullptr}}};
-  std::array<PyType_Slot, 4> slots{{{Py_tp_dealloc, slot(free_reel)},
-                                    {Py_tp_methods, methods.data()},
-                                    {Py_tp_members, members.data()}}};
+      {
+          {"count", T_PYSSIZET, offsetof(Reel, count), READONLY, nullptr},
+          {"is_open", T_BOOL, offsetof(Reel, is_open), 0, nullptr},
+      },
+  };
+  std::array<PyType_Slot, 4> slots{
+      {
+          {Py_tp_dealloc, slot(free_reel)},
+          {Py_tp_methods, methods.data()},
+          {Py_tp_members, members.data()},
+      },
+  };
   return make_type<Reel>("ptiming._core.Reel", slots.data());
 }
 
 py::object make_span_type() {
   static std::array<PyMethodDef, 3> methods{
-      {{"__enter__", enter_span, METH_NOARGS, nullptr},
-       {"__exit__", reinterpret_cast<PyCFunction>(slot(exit_span)), METH_FASTCALL, nullptr}}};
-  std::array<PyType_Slot, 4> slots{{{Py_tp_new, slot(new_span)},
-                                    {Py_tp_dealloc, slot(free_span)},
-                                    {Py_tp_methods, methods.data()}}};
+      {
+          {"__enter__", enter_span, METH_NOARGS, nullptr},
+          {"__exit__", reinterpret_cast<PyCFunction>(slot(exit_span)), METH_FASTCALL, nullptr},
+      },
+  };
+  std::array<PyType_Slot, 4> slots{
+      {
+          {Py_tp_new, slot(new_span)},
+          {Py_tp_dealloc, slot(free_span)},
+          {Py_tp_methods, methods.data()},
+      },
+  };
   return make_type<Span>("ptiming._core.Span", slots.data());
 }
 
 py::object make_tape_type() {
   static std::array<PyMethodDef, 2> methods{
-      {{"sample", sample, METH_O,
-        "sample($self, name, /)\n--\n\nA context manager that times its block as one sample."}}};
+      {
+          {
+              "sample",
+              sample,
+              METH_O,
+              "sample($self, name, /)\n--\n\nA context manager that times its block as one sample.",
+          },
+      },
+  };
   static std::array<PyMemberDef, 2> members{
-      {{"_spans", T_OBJECT_EX, offsetof(Tape, spans), 0, nullptr}}};
-  std::array<PyType_Slot, 4> slots{{{Py_tp_dealloc, slot(free_tape)},
-                                    {Py_tp_methods, methods.data()},
-                                    {Py_tp_members, members.data()}}};
+      {{"_spans", T_OBJECT_EX, offsetof(Tape, spans), 0, nullptr}},
+  };
+  std::array<PyType_Slot, 4> slots{
+      {
+          {Py_tp_dealloc, slot(free_tape)},
+          {Py_tp_methods, methods.data()},
+          {Py_tp_members, members.data()},
+      },
+  };
   return make_type<Tape>("ptiming._core.Tape", slots.data());
 }
 
 }  // namespace
 
-void bind_tape(py::module_& module) {
+void bind_tape(const py::module_& module) {
   const py::object reel = make_reel_type();
   reel_type = &as<PyTypeObject>(reel.ptr());
   module.attr("Reel") = reel;

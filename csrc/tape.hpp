@@ -17,6 +17,6 @@ struct Mark {
   std::int64_t elapsed_ns;
 };
 
-void bind_tape(pybind11::module_& module);
+void bind_tape(const pybind11::module_& module);
 
 }  // namespace ptiming

@@ -83,18 +83,20 @@ def timing(request: pytest.FixtureRequest) -> Timing:
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     reports = [report for some in terminalreporter.stats.values() for report in some]
+    # The last report of a test has all its properties, a fixture's late ones too.
+    last = [report for report in reports if getattr(report, "when", None) == "teardown"]
+    failed = {report.nodeid for report in reports if getattr(report, "failed", False)}
     rows = sorted(
-        (report.nodeid, place, report.outcome, text)
-        for report in reports
-        if getattr(report, "when", None) == "call"
+        (report.nodeid, place, text)
+        for report in last
         for place, (name, text) in enumerate(getattr(report, "user_properties", ()))
         if name == _PROPERTY
     )
     if rows:
         terminalreporter.section("ptiming")
         width = max(len(test) for test, *_ in rows)
-        for test, _, outcome, text in rows:
-            terminalreporter.write_line(f"{test:{width}}  {text}", red=outcome == "failed")
+        for test, _, text in rows:
+            terminalreporter.write_line(f"{test:{width}}  {text}", red=test in failed)
 
 
 def _folder(config: pytest.Config) -> Path | None:

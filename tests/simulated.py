@@ -162,6 +162,11 @@ class _HostWatch:
     def begin(self):
         self._began_ns, self._rounds = self._machine.ns, []
 
+    def pause(self):
+        pass
+
+    leave_out_pause = pause
+
     def end_round(self, first_row, end_row):
         self._rounds.append((first_row, end_row))
 

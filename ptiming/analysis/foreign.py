@@ -1,7 +1,6 @@
 """Pairs up another loop's samples, and finds what their order allows us to claim."""
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
@@ -15,8 +14,9 @@ from ptiming.stats.centres import median
 FIXED_ORDER_DOUBT, BLOCKS_DOUBT = 0.02, 0.3
 
 _MOSTLY = 0.8
-_FEWEST_BLOCKS = 16
-_LONGEST_RHYTHM, _FEWEST_TO_TELL = 8, 8
+_FEWEST_BLOCKS = 32
+_LONGEST_RHYTHM, _FEWEST_TO_TELL = 32, 8
+_RAREST_SIDE = 0.2
 _COLD, _MOST_COLD_SHARE = 5, 0.2
 _STRETCHES = 8
 
@@ -35,7 +35,7 @@ def pair_up(marks: Samples, baseline: int, candidate: int) -> tuple[Samples, Ord
     order: Order
     if len(openers) >= _MOSTLY * count and len(openers) > 1:
         pairs = np.stack([openers + sides[openers], openers + ~sides[openers]])
-        order = "fixed" if _keeps_a_rhythm(sides[openers]) else "random"
+        order = "random" if _looks_random(sides[openers]) else "fixed"
     else:
         pairs = np.stack([own[-count:] for own in rows])
         order = _order_of_blocks(sides)
@@ -67,20 +67,29 @@ def _openers(sides: Flags) -> Integers:
     return openers
 
 
-def _keeps_a_rhythm(went_first: Flags) -> bool:
-    if len(went_first) < _FEWEST_TO_TELL:
-        return bool((went_first == went_first[0]).all())
-    periods = range(1, min(_LONGEST_RHYTHM, len(went_first) // 4) + 1)
-    return any((went_first[period:] == went_first[:-period]).mean() > 0.9 for period in periods)
+def _looks_random(tosses: Flags) -> bool:
+    """Too few to tell, too few changes (a runs test), too long a run, or a period: then not."""
+    count, share = len(tosses), float(tosses.mean())
+    if count < _FEWEST_TO_TELL or not _RAREST_SIDE <= share <= 1 - _RAREST_SIDE:
+        return False
+    lengths, expected = _run_lengths(tosses), 2 * count * share * (1 - share)
+    is_clumped = len(lengths) < expected - 4 * expected / math.sqrt(count)
+    has_long_run = lengths.max() > (math.log(count) + 7) / -math.log(max(share, 1 - share))
+    periods = range(1, min(_LONGEST_RHYTHM, count // 3) + 1)
+    has_period = any((tosses[period:] == tosses[:-period]).mean() > 0.9 for period in periods)
+    return not (is_clumped or has_long_run or has_period)
 
 
 def _order_of_blocks(sides: Flags) -> Order:
-    """Many short blocks cancel drift as alternation does, and a shuffled list is random."""
-    edges = [0, *(np.flatnonzero(sides[1:] != sides[:-1]) + 1)[: 2**16].tolist()]
-    lengths = [end - start for start, end in pairwise(edges)]
-    if len(lengths) < _FEWEST_BLOCKS or max(lengths) > len(sides) / 4:
-        return "blocks"
-    return "random" if len(set(lengths)) > 2 and min(lengths) == 1 else "fixed"
+    """A shuffled list is random, and many short blocks cancel drift as alternation does."""
+    if _looks_random(sides):
+        return "random"
+    lengths = _run_lengths(sides)
+    return "fixed" if lengths.max() <= len(sides) / _FEWEST_BLOCKS else "blocks"
+
+
+def _run_lengths(flags: Flags) -> Integers:
+    return np.diff(np.flatnonzero(flags[1:] != flags[:-1]), prepend=-1, append=len(flags) - 1)
 
 
 def _cold_pairs(times: Integers) -> int:

@@ -51,6 +51,8 @@ def do_bench(
     """
     if not isinstance(return_mode, str) or return_mode not in _MODES:
         raise ValueError(f"return_mode must be one of {', '.join(_MODES)}, not {return_mode!r}")
+    if not isinstance(quantiles, Iterable | None):
+        raise TypeError(f"quantiles must be a list, as in [0.5, 0.2, 0.8], not {quantiles!r}")
     shares = None if quantiles is None else [_share(value) for value in quantiles]
     spans_ns = _nanoseconds("warmup", warmup), _nanoseconds("rep", rep)
     times = _time(fn, [] if grad_to_none is None else list(grad_to_none), *spans_ns)

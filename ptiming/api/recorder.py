@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from ptiming._native import core, off_heap
 from ptiming.analysis.foreign import pair_up
-from ptiming.api.timings import marks_from
+from ptiming.api.timings import marks_from, to_nanoseconds
 from ptiming.data.samples import Samples
 from ptiming.data.settings import Settings
-from ptiming.data.trace import COUNTED, Machine, OutputCheck, Side, Trace
+from ptiming.data.trace import COUNTED, Machine, OutputCheck, Side, Trace, Unavailable
 from ptiming.data.units import listed
 from ptiming.results.comparison import Comparison
 from ptiming.timers import has_events
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 MOST_NAMES = 10_000
 
 _GIVEN, _EVENTS = "another harness's", "cuda events"
+_ELSEWHERE = "unknown device"
 _UNSEEN = dict.fromkeys([*COUNTED, "what ran"], "another loop took the samples")
 
 
@@ -60,8 +61,8 @@ class Recorder(core.Tape):
             seconds: A number, an array, or a .npy file such as PyTorch's harness dumps.
         """
         names: list[Any] = list(name) if isinstance(name, tuple | list) else [name]
-        for one in names:
-            self._check_name(one)
+        for place, one in enumerate(names):
+            self._check_name(one, others=place)
             if self._sources.get(one, ("", _GIVEN))[1] != _GIVEN:
                 raise ValueError(f"{one!r} has samples of our own clock; give these another name")
         if len(set(names)) < max(len(names), 1):
@@ -72,7 +73,7 @@ class Recorder(core.Tape):
         self._reel.append(marks)
         self._next_index += len(names)
         self._indices.update(zip(names, indices, strict=True))
-        self._sources.update(dict.fromkeys(names, ("unknown device", _GIVEN)))
+        self._sources.update(dict.fromkeys(names, (_ELSEWHERE, _GIVEN)))
 
     def compare(
         self,
@@ -86,19 +87,24 @@ class Recorder(core.Tape):
         settings = Settings(margin=margin, confidence=confidence)
         if baseline == candidate:
             raise ValueError(f"compare needs two names, and got {baseline!r} twice")
-        marks = self._reel.marks()
-        counts = [self._count(marks, name) for name in (baseline, candidate)]
-        clocks = {self._sources[name][1] for name in (baseline, candidate)}
+        marks, names = self._reel.marks(), (baseline, candidate)
+        counts = [self._count(marks, name) for name in names]
+        clocks = {self._sources[name][1] for name in names}
         if counts[0] != counts[1] and _GIVEN in clocks:
             raise ValueError(
                 f"{baseline!r} has {counts[0]:,} timings and {candidate!r} has {counts[1]:,}; "
                 "they are paired in order, so give each the same number"
             )
         samples, order = pair_up(marks, self._indices[baseline], self._indices[candidate])
+        for side, name in enumerate(names):
+            if self._sources[name][1] == _GIVEN:
+                to_nanoseconds(samples, side)
         spent_ns = int(samples["elapsed_ns"].sum(dtype=np.float64).clip(0, 2**61))
-        sides = tuple(_side(samples, *one) for one in enumerate((baseline, candidate)))
+        sides = tuple(_side(samples, *one) for one in enumerate(names))
         machine = self._machine(candidate, clocks)
-        trace = Trace(settings, machine, sides, samples, spent_ns, spent_ns, _UNSEEN, order=order)
+        trace = Trace(
+            settings, machine, sides, samples, spent_ns, spent_ns, self._unseen(names), order=order
+        )
         return Comparison(trace, side=1)
 
     def _span_for(self, name: str) -> Any:
@@ -122,10 +128,10 @@ class Recorder(core.Tape):
             self._spans[name] = span
         return span
 
-    def _check_name(self, name: object) -> None:
+    def _check_name(self, name: object, others: int = 0) -> None:
         if not isinstance(name, str):
             raise TypeError(f'a name must be a string, such as "eager", not {reprlib.repr(name)}')
-        if name not in self._indices and len(self._indices) >= MOST_NAMES:
+        if name not in self._indices and len(self._indices) + others >= MOST_NAMES:
             raise ValueError(
                 f"a Recorder takes {MOST_NAMES:,} names at most; reuse one for each side"
             )
@@ -141,6 +147,16 @@ class Recorder(core.Tape):
             raise ValueError(f"{name!r} has no sample: its blocks raised, or ran in a capture")
         return count
 
+    def _unseen(self, names: Sequence[str]) -> Unavailable:
+        unseen, device = dict(_UNSEEN), find_device(self._device).name
+        early = [name for name in names if self._sources[name][0] not in (device, _ELSEWHERE)]
+        if early:
+            unseen[f"{device} work in {listed(early)}"] = (
+                "the device started after the first samples, which chose the host's clock; "
+                f'pass Recorder(device="{device}"), or "cpu" if there is no such work'
+            )
+        return unseen
+
     def _machine(self, name: str, clocks: set[str]) -> Machine:
         machine = replace(describe_machine(self._sources[name][0]), counters=())
         if clocks == {machine.clock}:
@@ -153,5 +169,5 @@ class Recorder(core.Tape):
 
 @off_heap
 def _side(samples: Samples, side: int, name: str) -> Side:
-    first_ns = int(samples["elapsed_ns"][np.argmax(samples["side"] == side)])
-    return Side(name, first_ns, OutputCheck("not checked"))
+    first = samples[np.argmax(samples["side"] == side)]
+    return Side(name, int(first["elapsed_ns"] // first["calls"]), OutputCheck("not checked"))

@@ -14,10 +14,11 @@ from ptiming.data.samples import MAX_SAMPLES, Samples
 from ptiming.data.units import counted
 
 _SHORTEST, _LONGEST = 1e-9, 1e6
+_SHORTEST_SINGLE_PS = 1_000_000
 
 
 def marks_from(seconds: Any, names: Sequence[str]) -> Samples:
-    """Row after row, with each column's place as its name."""
+    """Row after row, with each column's place as its name, and in picoseconds."""
     is_file = isinstance(seconds, str | os.PathLike)
     origin = os.fspath(seconds) if is_file else "seconds"
     table = _load(Path(seconds)) if is_file else _as_array(seconds)
@@ -47,6 +48,8 @@ def _load(path: Path) -> np.ndarray:
 
 
 def _as_array(seconds: Any) -> np.ndarray:
+    if isinstance(seconds, np.ndarray) and np.any(getattr(seconds, "mask", False)):
+        raise ValueError("seconds has masked values; leave them out, with their partners")
     try:
         return np.asarray(seconds)
     except ValueError:
@@ -63,5 +66,15 @@ def _marks(table: np.ndarray, names: Sequence[str], origin: str) -> Samples:
             f"from {_SHORTEST:g} to {_LONGEST:g} seconds"
         )
     marks = np.zeros(len(flat), MARK)
-    marks["name"], marks["elapsed_ns"] = np.arange(len(flat)) % len(names), np.rint(flat * 1e9)
+    marks["name"], marks["elapsed_ns"] = np.arange(len(flat)) % len(names), np.rint(flat * 1e12)
     return marks
+
+
+@off_heap
+def to_nanoseconds(samples: Samples, side: int) -> None:
+    """Times that would lose digits become those of a batch, which they must have come from."""
+    own = samples["side"] == side
+    if samples["elapsed_ns"][own].max() < _SHORTEST_SINGLE_PS:
+        samples["calls"][own] = 1000
+    else:
+        samples["elapsed_ns"][own] = (samples["elapsed_ns"][own] + 500) // 1000

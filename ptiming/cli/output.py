@@ -24,12 +24,15 @@ def show(report: "RenderableType") -> None:
     if sys.stdout.isatty():
         Console().print(report, crop=False)
     else:
-        print(plain(report), flush=True)
+        show_text(plain(report))
 
 
 def show_text(text: str) -> None:
     _tolerate_any_text()
-    print(text, flush=True)
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # As under `| head`. Python would flush into it again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _tolerate_any_text() -> None:

@@ -36,15 +36,28 @@ class HostWatch:
         self._quota = system.quota_cores()
         self._fault_ns = _fault_ns()
         self._openmp = system.openmp_libraries()
+        self._paused: _Reading | None
+        self._expects_pauses = False
         self.begin()
 
     def begin(self) -> None:
         """Also when the pairs start afresh."""
-        self._start = _read()
+        self._start = self._paused = _read()
         self._throttles = self._count_throttles()
         self._throttled_rounds: list[tuple[int, ...]] = []
 
+    def pause(self) -> None:
+        """A reading takes a while, so none is taken for a run that goes straight on."""
+        if self._expects_pauses:
+            self._paused = _read()
+
+    def leave_out_pause(self) -> None:
+        self._expects_pauses, self._throttles = True, self._count_throttles()
+        if self._paused is not None:
+            self._start = _shifted(self._start, self._paused, _read())
+
     def end_round(self, first_row: int, end_row: int) -> None:
+        self._paused = None
         earlier, self._throttles = self._throttles, self._count_throttles()
         if self._throttles > earlier:
             if self._throttled_rounds and self._throttled_rounds[-1][1] == first_row:
@@ -92,6 +105,17 @@ def _read() -> _Reading:
     return _Reading(
         core.clock().now_ns(), time.process_time_ns(), system.busy_ns(), system.thread_times()
     )
+
+
+def _shifted(start: _Reading, since: _Reading, until: _Reading) -> _Reading:
+    """As if nothing had happened between the other two."""
+    threads = dict(start.threads)
+    for thread, (ran, waited) in _spent(since.threads, until.threads).items():
+        ran_before, waited_before = threads.get(thread, (0, 0))
+        threads[thread] = ran_before + ran, waited_before + waited
+    busy_ns = start.busy_ns and start.busy_ns + (until.busy_ns or 0) - (since.busy_ns or 0)
+    now_ns, own_ns = until.now_ns - since.now_ns, until.own_ns - since.own_ns
+    return _Reading(start.now_ns + now_ns, start.own_ns + own_ns, busy_ns, threads)
 
 
 def _spent(

@@ -10,7 +10,9 @@ from ptiming.report.outline import Grid, Outline, alike_failures, text_of
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#!]|^[-+=]")
 _NUMBERED = re.compile(r"^(\d+)(?=[.)]( |$))")
 # GitHub makes links, mentions and emoji of plain text too, unless a comment splits it.
-_LINKED = re.compile(r"@|#(?=\d)|:(?=//|[a-z0-9+\\_-]+:)|www(?=\.)")
+_LINKED = re.compile(
+    r"@|#(?=\d)|:(?=//|[a-z0-9+\\_-]+:)|www(?=\.)|GH(?=-\d)|[0-9a-f]{6}(?=[0-9a-f])", re.IGNORECASE
+)
 
 
 def document(outlines: Sequence[tuple[str, Outline]]) -> str:

@@ -42,7 +42,7 @@ class Convertible(ABC):
         benchmarks = [
             {
                 "metadata": {
-                    "name": printable(name or one.name).strip() or "unnamed",
+                    "name": _pyperf_name(name or one.name),
                     "loops": one.batch,
                 },
                 "runs": [{"values": one.times.tolist()}],
@@ -68,3 +68,8 @@ class Convertible(ABC):
             "calls": np.repeat([one.batch for one in timings], counts),
         }
         return pandas.DataFrame(columns)
+
+
+def _pyperf_name(name: str) -> str:
+    """pyperf refuses an empty one, and strips the others."""
+    return printable(name) if name and name == name.strip() else repr(name)

@@ -75,9 +75,15 @@ class Session:
     def settle(self) -> Run:
         """The first calls, the warm-up and the inspection."""
         workload, unavailable = self._workload, Unavailable()
-        self._state, self._collectives = StateWatch(), CollectiveWatch()
-        self._first_calls = FirstCalls(workload, self._host, self._state, self._join_ranks)
-        sides = self._first_calls.make(self._judge, self._observer, self._mark_steps)
+        self._state, collectives = StateWatch(), CollectiveWatch()
+        first_calls = FirstCalls(workload, self._host, self._state, self._judge)
+        first_calls.make(self._observer, checks_wait=collectives.has_groups)
+        if members := collectives.ranks_involved():
+            self._join(members, first_calls)
+        first_calls.check()
+        if isinstance(self._member, Leader):
+            self._member.is_checking = False
+        sides, self._looks = first_calls.settle_graphs(self._mark_steps), first_calls.looks
         timer, gpu = self._open_timer(unavailable), None
         if isinstance(timer, CudaTimer):
             graphs = counting_recordings(any(side.cuda_graphs for side in sides))
@@ -92,7 +98,7 @@ class Session:
 
     def trace(self) -> Trace:
         trace = self._run.trace()
-        looks = zip(self._first_calls.looks, trace.sides, strict=True)
+        looks = zip(self._looks, trace.sides, strict=True)
         sides = tuple(look.add_to(side) for look, side in looks)
         return replace(
             trace,
@@ -139,17 +145,16 @@ class Session:
         workload = self._workload
         workload.begin_step = workload.begin_step or self._held.enter_context(marking_steps())
 
-    def _join_ranks(self) -> None:
-        """After each first call. Until one holds a collective, all ranks have done the same."""
-        if self._member is not None or not (members := self._collectives.ranks_involved()):
-            return
+    def _join(self, members: tuple[int, ...], first_calls: FirstCalls) -> None:
+        """Up to here, all ranks have done the same of their own accord."""
         if self._settings.clock == "device":
             raise ValueError('clock="device" cannot time collectives. Use the wall clock')
         line = Line(members)
         self._held.push(lambda _, error, __: line.close(error))
-        self._member = (Follower if line.place else Leader)(line, self._workload, self._host)
         if line.place:
+            self._member = Follower(line, self._workload, self._host, first_calls.prepare)
             raise _NotLeadingError
+        self._member = Leader(line, self._workload, self._host)
 
 
 @off_heap

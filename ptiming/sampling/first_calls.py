@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,50 +26,61 @@ _TIME_FOR_REPEATS_NS = 500_000_000
 
 class FirstCalls:
     def __init__(
-        self, workload: Workload, timer: Timer, state: StateWatch, after_call: Callable[[], None]
+        self, workload: Workload, timer: Timer, state: StateWatch, judge: Judge[Any] | None
     ) -> None:
         self.looks = [FirstLook(workload) for _ in workload.subjects]
-        self._workload = workload
-        self._timer = timer
-        self._state = state
-        self._after_call = after_call
+        self.prepare = workload.prepare if judge is None else _SameInputs(workload).prepare
+        self._workload, self._timer, self._state, self._judge = workload, timer, state, judge
+        self._sides: list[Side] = []
+        self._graphs: list[GraphActivity] = []
+        self._unchecked: dict[int, Any] = {}
 
-    def make(
-        self, judge: Judge[Any] | None, observer: Observer, mark_steps: Callable[[], None]
-    ) -> list[Side]:
-        workload = self._workload
-        prepare = workload.prepare if judge is None else _SameInputs(workload).prepare
-
-        def repeat(side: int, will_do: Callable[[Any], bool]) -> None:
-            deadline_ns = self._timer.now_ns() + _TIME_FOR_REPEATS_NS
-            for _ in range(_MOST_REPEATS):
-                if (
-                    will_do(self._call(side, prepare, judge).kept)
-                    or self._timer.now_ns() > deadline_ns
-                ):
-                    return
-
-        sides: list[Side] = []
-        graphs: list[GraphActivity] = []
-        for side, subject in enumerate(workload.subjects):
+    def make(self, observer: Observer, checks_wait: bool) -> None:
+        """A check may call a side again, which other ranks would not know to do."""
+        for side, subject in enumerate(self._workload.subjects):
             observer(f"first call of {subject.name}", 0.0)
-            first, outputs = self._call(side, prepare, judge, self.looks[side]), _UNCHECKED
-            if side == 0:
-                baseline = first.kept
-            elif judge is not None:
-                outputs = judge.compare(
-                    baseline, first.kept, partial(repeat, 0), partial(repeat, side)
-                )
-            record = Side(subject.name, first.elapsed_ns, outputs)
-            sides.append(record.with_compile(1, first.elapsed_ns) if first.compiled else record)
-            graphs.append(first.graphs)
-        # After all the checks, since a further call may change what the sides share.
+            first = self._call(side, self.prepare, self._judge, self.looks[side])
+            record = Side(subject.name, first.elapsed_ns, _UNCHECKED)
+            self._sides.append(
+                record.with_compile(1, first.elapsed_ns) if first.compiled else record
+            )
+            self._graphs.append(first.graphs)
+            self._unchecked[side] = first.kept
+            if not checks_wait:
+                self._check_candidates()
+
+    def check(self) -> None:
+        self._check_candidates()
+        self._unchecked.clear()
+
+    def settle_graphs(self, mark_steps: Callable[[], None]) -> list[Side]:
+        """After all the checks, since a further call may change what the sides share."""
+        prepare = self.prepare = self._workload.prepare  # Which lets the copied inputs go.
         return [
             settle_cuda_graphs(
-                record, graphs[side], partial(self._call, side, workload.prepare), mark_steps
+                record, self._graphs[side], partial(self._call, side, prepare), mark_steps
             )
-            for side, record in enumerate(sides)
+            for side, record in enumerate(self._sides)
         ]
+
+    def _check_candidates(self) -> None:
+        if self._judge is None:
+            return
+        for side in list(self._unchecked)[1:]:
+            outputs = self._judge.compare(
+                self._unchecked[0],
+                self._unchecked.pop(side),
+                partial(self._repeat, 0),
+                partial(self._repeat, side),
+            )
+            self._sides[side] = replace(self._sides[side], outputs=outputs)
+
+    def _repeat(self, side: int, will_do: Callable[[Any], bool]) -> None:
+        deadline_ns = self._timer.now_ns() + _TIME_FOR_REPEATS_NS
+        for _ in range(_MOST_REPEATS):
+            kept = self._call(side, self.prepare, self._judge).kept
+            if will_do(kept) or self._timer.now_ns() > deadline_ns:
+                return
 
     def _call(
         self,
@@ -94,7 +106,6 @@ class FirstCalls:
         # On a CPU, the wait is only the looking for a device.
         elapsed_ns = (returned_ns if timer.machine().device == "cpu" else finished_ns) - start_ns
         workload.subjects[side].refuse_lazy(output)
-        self._after_call()
         if look is not None:
             look.after_call(arguments, output)
         kept = None if judge is None else judge.keep(output)

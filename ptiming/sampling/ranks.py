@@ -4,7 +4,7 @@ No other rank decides anything, so none can fall out of step.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,12 +19,17 @@ from ptiming.timers.workload import Arguments, Workload
 from ptiming.torch_adapter.distributed import Line
 
 _LATE_STARTS, _LATE_SHARE = 5, 0.25  # For each rank and side; of the budget.
-_FEWEST_LATE_STARTS, _CHEAP_NS = 2, 300_000_000
+_FEWEST_LATE_STARTS, _LATENESS = 2, 1.5  # In calls.
 
 
 @dataclass(frozen=True)
 class _Call:
-    side: int | None  # None only prepares.
+    side: int
+
+
+@dataclass(frozen=True)
+class _Prepare:
+    as_at_first: bool  # For the output check.
 
 
 @dataclass(frozen=True)
@@ -73,14 +78,20 @@ class _Member:
 
 
 class Follower(_Member):
-    _arguments: Arguments = ()
+    def __init__(
+        self, line: Line, workload: Workload, host: Timer, first_inputs: Callable[[], Arguments]
+    ) -> None:
+        super().__init__(line, workload, host)
+        self._first_inputs = first_inputs
+        self._arguments: Arguments = ()
 
     def follow_step(self) -> Trace | None:
         while not isinstance(order := self.line.broadcast(), _EndOfStep):
             if isinstance(order, _Samples):
                 self._take(order, _planned(order.sides))
-            elif order.side is None:
-                self._arguments = self._workload.prepare()
+            elif isinstance(order, _Prepare):
+                prepare = self._first_inputs if order.as_at_first else self._workload.prepare
+                self._arguments = prepare()
             else:
                 with self._workload.blaming(order.side):
                     self._workload.bind(order.side, self._arguments)()
@@ -92,13 +103,14 @@ class Leader(_Member):
 
     def __init__(self, line: Line, workload: Workload, host: Timer) -> None:
         super().__init__(line, workload, host)
+        self.is_checking = True
         self._row_ns: dict[int, float] = {}
         self._own_ns: list[list[int]] = [[] for _ in workload.subjects]
         self._cpu_ns: list[list[Integers]] = [[] for _ in workload.subjects]
 
     def before_prepare(self) -> None:
         if self._sampling is None:
-            self.line.broadcast(_Call(None))
+            self.line.broadcast(_Prepare(self.is_checking))
 
     def before_call(self, side: int) -> None:
         self.line.broadcast(_Call(side))
@@ -143,13 +155,13 @@ class Leader(_Member):
         Collectives make all ranks take as long, but one that starts late waits for nobody.
         """
         places = range(len(self.line.members))
-        round_ns = 2.5 * sum(calls_ns) * len(places)
-        count = min(_LATE_STARTS, int(max(_LATE_SHARE * budget_ns, _CHEAP_NS) / round_ns))
+        round_ns = (_LATENESS * sum(calls_ns) + sum(self._row_ns.values())) * len(places)
+        count = min(_LATE_STARTS, int(_LATE_SHARE * budget_ns / round_ns))
         if count < _FEWEST_LATE_STARTS:
             return False
         for side, call_ns in enumerate(calls_ns):
             for place in places:
-                order = _Samples([side] * count, place, 1.5 * call_ns * 1e-9)
+                order = _Samples([side] * count, place, _LATENESS * call_ns * 1e-9)
                 times = self._order(order, _planned(order.sides))
                 self._own_ns[side].append(int(times[place, 0].min()))
         return True

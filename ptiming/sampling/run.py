@@ -110,6 +110,7 @@ class Run:
         self._observer(stage, self.budget.share_spent)
 
     def pause(self) -> None:
+        self.host.pause()
         self.budget.pause()
 
     def resume(self) -> None:
@@ -119,6 +120,7 @@ class Run:
         self._compiles.catch_up()
         if paused_ns < _HARMLESS_PAUSE_NS:
             return
+        self.host.leave_out_pause()
         cold = [side for side, pace in enumerate(self.paces) if pace.feels_our_work]
         last = int(self.samples["side"][-1]) if len(self.samples) else 0
         # The side that ran last ends these too, as the next round expects.

@@ -33,7 +33,7 @@ class Reel(core.Reel):
     def make_ready(self) -> None:
         self.refuse_nesting()
         if self.count == len(self._piece):
-            self._cut(_blank(_PIECE))
+            self._cut(_blank(min(_PIECE, self._room_for(1))))
 
     def refuse_nesting(self) -> None:
         if self.is_open:
@@ -43,7 +43,8 @@ class Reel(core.Reel):
             )
 
     def append(self, marks: Samples) -> None:
-        self._cut(self._piece[self.count :], marks)
+        room = self._room_for(len(marks)) - len(marks)
+        self._cut(self._piece[self.count :][:room], marks)
 
     def append_one(
         self, name: int, elapsed_ns: int, events: "core.EventPair | None" = None
@@ -64,12 +65,15 @@ class Reel(core.Reel):
         self._pieces = [np.concatenate([self._piece[:0], *self._pieces])]
         return self._pieces[0]
 
+    def _room_for(self, count: int) -> int:
+        if (room := MAX_SAMPLES - self._total - self.count) < count:
+            raise ValueError(f"a Recorder holds {MAX_SAMPLES:,} samples at most")
+        return room
+
     def _cut(self, rest: Samples, *more: Samples) -> None:
         pieces = [piece for piece in (self._piece[: self.count], *more) if len(piece)]
-        if (total := self._total + sum(map(len, pieces))) > MAX_SAMPLES:
-            raise ValueError(f"a Recorder holds {MAX_SAMPLES:,} samples at most")
         self._pieces += pieces
-        self._piece, self._total = rest, total
+        self._piece, self._total = rest, self._total + sum(map(len, pieces))
         self.load(rest.view(np.uint8).data)
 
     def _read_events(self, keep: int) -> None:

@@ -5,14 +5,18 @@ import datetime
 import pickle
 import sys
 import time
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from ptiming.torch_adapter.loaded import loaded_torch
 
 _TIMEOUT = datetime.timedelta(minutes=30)  # One rank may be compiling.
 _ROLL_CALL_SECONDS = 1
+_LONGEST_CHAIN = 64
 _lines_opened: Counter[tuple[int, ...]] = Counter()
 
 
@@ -20,18 +24,34 @@ class CollectiveWatch:
     def __init__(self) -> None:
         self._counts = _collective_counts()
 
+    @property
+    def has_groups(self) -> bool:
+        return bool(self._counts)
+
     def ranks_involved(self) -> tuple[int, ...]:
         """In what has run since this was made. Empty if it was this rank's affair alone."""
-        counts = _collective_counts()
-        used = [
-            group
-            for group, count in counts.items()
+        groups = {
+            tuple(sorted(_c10d().get_process_group_ranks(group)))
+            for group, count in _collective_counts().items()
             if count != self._counts.get(group, 0) or count < 0
-        ]
-        members = {tuple(_c10d().get_process_group_ranks(group)) for group in used}
-        if len(members := {ranks for ranks in members if len(ranks) > 1}) > 1:
-            return tuple(range(_c10d().get_world_size()))  # Each rank is in other groups.
-        return next(iter(members), ())
+        }
+        if not (groups := {ranks for ranks in groups if len(ranks) > 1}):
+            return ()
+        world = tuple(range(_c10d().get_world_size()))
+        return world if world in groups else _connected(sorted(groups), len(world))
+
+
+def _connected(groups: list[tuple[int, ...]], world_size: int) -> tuple[int, ...]:
+    """A rank knows only its own groups, and its peers may be in others, as in a pipeline."""
+    known = np.zeros(world_size, np.int64)
+    known[[rank for ranks in groups for rank in ranks]] = 1
+    with contextlib.ExitStack() as held:
+        lines = [held.enter_context(contextlib.closing(Line(ranks))) for ranks in groups]
+        for line in lines * min(world_size, _LONGEST_CHAIN):
+            everyones = np.zeros((len(line.members), world_size), np.int64)
+            line.gather(known, everyones)
+            known = everyones.max(axis=0)
+    return tuple(np.flatnonzero(known).tolist())
 
 
 class Line:
@@ -41,7 +61,9 @@ class Line:
         distributed = sys.modules["torch.distributed"]
         self.members, self.place = members, members.index(distributed.get_rank())
         _lines_opened[members] += 1
-        prefix = f"ptiming/{members[0]}-{members[-1]}-{len(members)}/{_lines_opened[members]}"
+        prefix = (
+            f"ptiming/{members[0]}-{zlib.crc32(repr(members).encode())}/{_lines_opened[members]}"
+        )
         self._store = distributed.PrefixStore(prefix, _c10d()._get_default_store())
         self._group = distributed.ProcessGroupGloo(self._store, self.place, len(members), _TIMEOUT)
 

@@ -19,7 +19,7 @@ with socket.socket() as handle:
 runpy.run_module("torch.distributed.run", run_name="__main__")
 """
 RANK = """
-import os, signal, time
+import itertools, os, signal, time
 from pathlib import Path
 import torch, torch.distributed as dist
 import ptiming
@@ -28,7 +28,7 @@ signal.signal(signal.SIGTERM, signal.SIG_IGN)  # So that survivors can say what 
 signal.alarm(200)
 dist.init_process_group("gloo")
 rank, x, log = dist.get_rank(), torch.zeros(4), []
-pair = dist.new_group([1, 2])
+left, pair = dist.new_group([0, 1]), dist.new_group([1, 2])
 
 def side(name, lags=(0, 0, 0), group=None, fails=lambda: None):
     def call(*_):
@@ -57,6 +57,15 @@ if rank:
             experiment.step()
             log.append("step")
     save("subgroup", experiment.result())
+
+def pipeline(x):
+    log.append(str(len(x)))
+    for group in [[left], [left, pair], [pair]][rank]:
+        dist.all_reduce(x, group=group)
+    return torch.rand(1)
+
+sizes = itertools.cycle(range(1, 8))
+save("chain", ptiming.compare(len, pipeline, args=lambda: torch.ones(next(sizes)), budget=0.2))
 
 def attempt(name, fate):
     log.clear()
@@ -117,6 +126,11 @@ def test_a_group_of_some_ranks_steps_together(ranks):
     first, second = logs(ranks, "subgroup", [1, 2])
     assert first == second
     assert first.count("step") > 1
+
+
+def test_a_chain_of_groups_is_one_comparison_with_the_same_inputs(ranks):
+    assert len(set(logs(ranks, "chain", range(3)))) == 1
+    assert ptiming.load(ranks / "chain-2.json")._recording.ranks.members == (0, 1, 2)
 
 
 def test_calls_without_collectives_are_one_ranks_affair(ranks):

@@ -1,5 +1,6 @@
 import gc
 import itertools
+import time
 
 import pytest
 
@@ -70,3 +71,13 @@ def test_an_exception_keeps_its_type_and_ends_the_experiment(machine, calls):
         experiment.step()
     with pytest.raises(RuntimeError, match="ended first"):
         experiment.result()
+
+
+def test_the_host_is_watched_only_within_steps():
+    experiment, steps = ptiming.Experiment(int, int, budget=0.06, precision=0), 0
+    while not experiment.done:
+        experiment.step()
+        steps += 1
+        time.sleep(0.5 * (not experiment.done))
+    trace = experiment.result()._recording
+    assert trace.host.span_ns < trace.spent_ns + 0.25e9 * max(steps - 1, 1)

@@ -16,6 +16,8 @@ ORDERS = {
     "alternating": lambda coin, n: "ab" * n,
     "mirrored": lambda coin, n: "abba" * (n // 2),
     "short blocks": lambda coin, n: "aaaaabbbbb" * (n // 5),
+    "slow rhythm": lambda coin, n: ("ab" * 5 + "ba" * 5) * (n // 10),
+    "ragged blocks": lambda coin, n: "ab" + "a" * 9 + "b" * 9 + ("a" * 25 + "b" * 25) * 8,
     "blocks": lambda coin, n: "a" * n + "b" * n,
 }
 
@@ -36,6 +38,8 @@ def recorded(order, speedup=1.0, drift=0.0, pairs=200, seed=0):
         ("alternating", ["not-randomised"], "in a fixed order)"),
         ("mirrored", ["not-randomised"], "in a fixed order)"),
         ("short blocks", ["not-randomised"], "in a fixed order)"),
+        ("slow rhythm", ["not-randomised"], "in a fixed order)"),
+        ("ragged blocks", ["not-interleaved"], "not interleaved)"),
         ("blocks", ["not-interleaved"], "not interleaved)"),
     ],
 )
@@ -68,6 +72,26 @@ def test_pytorchs_raw_timings_with_a_compile_in_the_first_row(tmp_path):
     result = recorder.compare("eager", "compiled")
     assert (result.verdict, codes(result)) == ("faster", ["not-randomised"])
     assert (result.candidate.first_call, len(result.candidate.times)) == (20, 29)
+
+
+def test_timings_of_a_few_nanoseconds_keep_their_digits():
+    recorder = ptiming.Recorder()
+    recorder.add(("a", "b"), [[1.6e-9, 1.4e-9]] * 9)
+    assert recorder.compare("a", "b").speedup == pytest.approx(1.6 / 1.4)
+
+
+def test_a_full_recorder_keeps_what_it_has(monkeypatch):
+    monkeypatch.setattr("ptiming.timers.spans.MAX_SAMPLES", 100)
+    recorder = ptiming.Recorder()
+
+    def record():
+        for name in "ab" * 51:
+            with recorder.sample(name):
+                pass
+
+    with pytest.raises(ValueError, match="100 samples at most"):
+        record()
+    assert len(recorder.compare("a", "b")._recording.samples) == 100
 
 
 def test_blocks_are_timed_and_one_that_raises_is_dropped():
@@ -119,6 +143,7 @@ def test_nesting_is_refused_and_leaves_the_recorder_usable(inner):
         ("a", [], "is empty"),
         ("a", [1e-3, -1], "timing 1 of 'a' in seconds is -1"),
         (("a", "b"), [[1, 1], [1, np.nan]], "timing 1 of 'b' in seconds is nan"),
+        ("a", np.ma.masked_greater([1, 300], 5), "masked"),
         ("a", [0], "each must be from"),
         ("a", np.inf, "each must be from"),
         ("a", [[1, 2], [1, 2]], "Give a name for each column"),
