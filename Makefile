@@ -3,7 +3,7 @@ VENV ?= .venv
 # Any supported release will do, as in `make test TORCH=torch==2.11.0 VENV=.venv-2.11`.
 TORCH ?= torch==2.13.0
 OTHER_TORCHES := 2.11.0 2.14.1
-TORCH_TESTS := $(addprefix tests/test_,outputs.py torch.py torch_names.py what_ran.py)
+TORCH_TESTS := $(addprefix tests/test_,outputs.py torch.py torch_children.py torch_names.py what_ran.py)
 
 BIN := $(VENV)/bin
 CXX_SOURCES := $(wildcard csrc/*.cpp csrc/cuda/*.cpp)
@@ -23,7 +23,7 @@ demo: install
 	$(BIN)/ptiming compare examples/transformer.py:eager_and_compiled
 
 test: $(VENV)/.test-tools
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 fetch-torches: $(OTHER_TORCHES:%=build/torch-%/.installed)
 

@@ -111,7 +111,7 @@ def cost():
         StateWatch: ["excuse", "blame"],
         CompileWatch: ["catch_up"],
         FirstLook: ["__init__", "after_call"],
-        HostWatch: ["__init__", "begin", "end_round", "finish"],
+        HostWatch: ["__init__", "begin", "pause", "end_round", "finish"],
         timing: ["describe_variation"],
         summarise: ["comparison_findings"],
     }

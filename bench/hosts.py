@@ -34,11 +34,11 @@ def nanoseconds(loop):
 
 
 def main():
-    header("An empty sample, with its loop", "Median of 15", "Worst")
+    header("An empty sample, with its loop", "Median of 15")
     rounds = [(nanoseconds(with_recorder), nanoseconds(by_hand)) for _ in range(15)]
     names = "`Recorder.sample`", "Two `perf_counter` calls and an `append`"
     for name, times in zip(names, zip(*rounds, strict=True), strict=True):
-        row(name, f"{statistics.median(times):.0f} ns", f"{max(times):.0f} ns")
+        row(name, f"{statistics.median(times):.0f} ns")
 
     header("Timed samples", "Saved", "`ptiming report --html`", "Page")
     budget, count = 4.0, 0

@@ -6,6 +6,7 @@ import gc
 import os
 import random
 import sys
+import time
 from unittest import mock
 
 from tests.simulated import SimulatedMachine, jitter
@@ -86,5 +87,5 @@ def failing_second():
     print("chatter on stdout \0\xff")
     if is_second:
         print("last words", file=sys.stderr, flush=True)
-        exec(os.environ["FAULT"])
+        exec(os.environ["FAULT"], {"contextlib": contextlib, "os": os, "sys": sys, "time": time})
     return twice_as_fast()

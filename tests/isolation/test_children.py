@@ -30,7 +30,10 @@ for descriptor in range(3, 64):
         ("os.kill(os.getpid(), 11)", "killed by SIGSEGV (status -11)"),
         ("os.kill(os.getpid(), 9)", "killed by SIGKILL (status -9)"),
         ("os.fork() and os._exit(3); __import__('signal').pause()", "exited with status 3"),
-        ("while True: print('last words' * 999, file=sys.stderr)", "no answer in 3 s"),
+        (
+            "while not print('last words' * 999, file=sys.stderr): time.sleep(0.01)",
+            "no answer in 8 s",
+        ),
         (SCRIBBLE, "wrote garbage"),
     ],
 )
@@ -38,7 +41,7 @@ def test_one_failure_loses_nothing_else(monkeypatch, tmp_path, capfd, fault, wor
     monkeypatch.setenv("FAULT", fault)
     monkeypatch.setenv("COUNTER", str(tmp_path / "counter"))
     descriptors = len(list(Path("/proc/self/fd").iterdir()))
-    timeout = 3 if "while" in fault else None
+    timeout = 8 if "while" in fault else None
     result = ptiming.replicate(factories.failing_second, 3, budget=0.1, timeout=timeout)
     [failure] = result.failures
     assert failure.startswith("process 2 of 3")

@@ -1,0 +1,64 @@
+"""The private names that child processes and ranks lean on, in the installed torch."""
+
+import torch
+import torch.distributed as dist
+from torch.overrides import TorchFunctionMode
+
+from ptiming.isolation.parcel import packed
+from ptiming.probes.residue import read_residue
+from ptiming.torch_adapter.distributed import CollectiveWatch, Line
+from ptiming.torch_adapter.inheritance import bequeath
+
+
+def test_compiled_code_and_shared_memory_survive_pickling():
+    base, in_place = torch.arange(4.0), torch.nn.ReLU()
+    in_place.compile(backend="eager")
+    function = torch.compile(lambda x: x + torch.compiler.is_compiling(), backend="eager")
+    wrapped = torch.compile(torch.nn.Tanh(), backend="eager")
+    with packed(
+        "it", (base, base[1:], in_place, function, wrapped, torch._dynamo.config)
+    ) as parcel:
+        base, view, in_place, function, wrapped, config = parcel.open()
+    base.neg_()
+    assert function(view).tolist() == [0, -1, -2]
+    assert in_place._compiled_call_impl(view).tolist() == [0, 0, 0]
+    assert torch.equal(wrapped(view), view.tanh())
+    assert config is torch._dynamo.config
+
+
+def test_only_changed_settings_are_passed_on():
+    import torch._inductor.config
+
+    with torch.no_grad(), torch._inductor.config.patch(freezing=True):
+        inheritance = bequeath()
+    assert inheritance["torch"]["grad mode"] is False
+    assert inheritance["torch._inductor.config"]["freezing"] is True
+    assert "grad mode" not in bequeath()["torch"]
+    assert "freezing" not in bequeath()["torch._inductor.config"]
+
+
+def test_global_hooks_are_seen():
+    class Watching(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            return function(*args, **kwargs or {})
+
+    with torch.nn.modules.module.register_module_forward_hook(print), Watching():
+        hooks = " ".join(read_residue().hooks)
+    assert "a torch module hook, builtins.print" in hooks
+    assert "a torch function mode" in hooks
+
+
+def test_collectives_are_counted_and_a_private_line_opens(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dist.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        monkeypatch.setattr(dist.distributed_c10d, "get_process_group_ranks", lambda _: [0, 1])
+        monkeypatch.setattr(dist.distributed_c10d, "get_world_size", lambda: 2)
+        watch = CollectiveWatch()
+        assert Line((0,)).broadcast("hello") == "hello"
+        assert watch.ranks_involved() == ()
+        dist.all_reduce(torch.ones(1))
+        assert watch.ranks_involved() == (0, 1)
+    finally:
+        monkeypatch.undo()
+        dist.destroy_process_group()
