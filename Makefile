@@ -27,12 +27,11 @@ test: $(VENV)/.test-tools
 
 fetch-torches: $(OTHER_TORCHES:%=build/torch-%/.installed)
 
+test-torches: $(OTHER_TORCHES:%=test-torch-%)
+
 # The extension links no torch, so another one need only come first on the path.
-test-torches: $(VENV)/.test-tools fetch-torches
-	for version in $(OTHER_TORCHES); do \
-		PYTHONPATH=build/torch-$$version $(BIN)/python -m pytest -q -p no:cacheprovider \
-			-m "not slow" $(TORCH_TESTS) || exit; \
-	done
+test-torch-%: $(VENV)/.test-tools build/torch-%/.installed
+	PYTHONPATH=build/torch-$* $(BIN)/python -m pytest -q -p no:cacheprovider -m "not slow" $(TORCH_TESTS)
 
 lint: $(VENV)/.lint-tools
 	$(BIN)/ruff check .

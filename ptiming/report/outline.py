@@ -1,7 +1,7 @@
 """What a report says, before it is a terminal's text, Markdown or a page. All text is plain."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from ptiming.data.diagnosis import Inquiry, Trial
@@ -37,7 +37,7 @@ class Outline:
     explanations: Sequence[tuple[str, str]] = ()
     trials: Grid | None = None
     failures: Sequence[Failure] = ()
-    parts: Sequence["Outline"] = field(default=())  # One for each of several candidates.
+    parts: Sequence["Outline"] = ()  # One for each of several candidates.
 
 
 def comparison_outline(summary: ComparisonSummary) -> Outline:

@@ -129,9 +129,13 @@ def inherit(module: str, values: dict[str, Any]) -> None:
 
 
 def _changes(config: Any) -> dict[str, Any]:
-    changed = config._get_dict(skip_default=True) if hasattr(config, "_get_dict") else {}
-    return {
-        name: value
-        for name, value in changed.items()
-        if isinstance(value, bool | int | float | str | None) and name not in _SET_BY_TORCH
-    }
+    try:
+        return {
+            name: value
+            for name, value in config._get_dict(skip_default=True).items()
+            if isinstance(value, bool | int | float | str | None)
+            and name not in _SET_BY_TORCH
+            and value != config._config[name].default  # It also lists what was set back.
+        }
+    except (AttributeError, KeyError):  # It is not loaded, or its private names have moved.
+        return {}

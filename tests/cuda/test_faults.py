@@ -214,7 +214,7 @@ def the_tools(gpu, _):
     try:
         return [tool() for tool in TOOLS]
     finally:
-        ptiming.cuda._gpu.cache_clear()
+        ptiming.cuda.shared_gpu.cache_clear()
 
 
 @pytest.mark.parametrize(

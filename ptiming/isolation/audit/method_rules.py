@@ -1,10 +1,10 @@
 """Faults in how a script samples: cold calls, compiles, blocks, and too few samples."""
 
-import ast
-import math
+import re
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ptiming.data.diagnosis import (
     COMPILE_IN_WINDOW,
@@ -15,9 +15,10 @@ from ptiming.data.diagnosis import (
 )
 from ptiming.data.finding import Finding
 from ptiming.data.units import counted, duration, factor
+from ptiming.isolation.audit.habits import drops_first_samples, holds_many_calls
 from ptiming.isolation.audit.layout import Timed
 from ptiming.isolation.audit.records import Line, Survey
-from ptiming.isolation.audit.source import names_in, quoted, source_of, where
+from ptiming.isolation.audit.source import quoted, where
 
 _FEWEST_SAMPLES, _FEWEST_BATCHES = 8, 5
 _COLD = 1.15  # Times the slowest of the usual samples.
@@ -48,12 +49,12 @@ def judge_method(timed: Sequence[Timed], repeats: Mapping[int, Repeats]) -> Iter
 
 
 def has_too_few(one: Timed) -> bool:
-    return len(one.windows) < (_FEWEST_BATCHES if _holds_many_calls(one) else _FEWEST_SAMPLES)
+    return len(one.windows) < (_FEWEST_BATCHES if holds_many_calls(one) else _FEWEST_SAMPLES)
 
 
 def in_blocks(timed: Sequence[Timed]) -> tuple[int, int] | None:
     """The first two rivals of which one is finished before the other starts."""
-    for index, (one, other) in enumerate(zip(timed, timed[1:], strict=False)):  # noqa: RUF007
+    for index, (one, other) in enumerate(pairwise(timed)):
         is_apart = one.windows[-1].end_ns <= other.windows[0].start_ns
         if is_apart and _are_rivals(one, other) and _first_turn_only(timed, index):
             return index, index + 1
@@ -73,27 +74,23 @@ def _are_rivals(one: Timed, other: Timed) -> bool:
     differing = [
         value for slot, value in one.series.labels if (slot, value) not in other.series.labels
     ]
-    return not any(
-        value.replace("x", "").replace(".", "").replace(" ", "").isdigit() for value in differing
-    )
+    return not any(re.fullmatch(r"\d[\dx. ]*", value) for value in differing)
 
 
 def _compiles(one: Timed, again: Repeats | None) -> Finding | None:
     compiling = [window for window in one.windows if window.compiled]
-    if not compiling or (
-        _drops_first_samples(one) and compiling == one.windows[: len(compiling)] != one.windows
-    ):
+    is_start = compiling == one.windows[: len(compiling)] != one.windows
+    if not compiling or (is_start and drops_first_samples(one)):
         return None
+    effect, size = None, ""
     steady = [window.seconds for window in one.windows if not window.compiled]
-    usual = statistics.median(steady or (again.later if again else [math.nan]))
-    extra = sum(window.seconds - usual for window in compiling)
-    effect = 1 + extra / usual / len(one.windows)
-    # If the repeats compile too, there is no steady time to compare with.
-    size = (
-        f", which makes the mean {factor(effect)} the steady {duration(usual)}"
-        if effect > _COLD
-        else ""
-    )
+    if usual := statistics.median(steady or (again.later if again else [0])):
+        mean = 1 + sum(window.seconds / usual - 1 for window in compiling) / len(one.windows)
+        if mean > _COLD:  # If not, the repeats compile too, and are no steady time.
+            effect, size = (
+                mean,
+                f", which makes the mean {factor(mean)} the steady {duration(usual)}",
+            )
     return Finding(
         COMPILE_IN_WINDOW,
         side=None,
@@ -103,7 +100,7 @@ def _compiles(one: Timed, again: Repeats | None) -> Finding | None:
         ),
         remedy="Call it before the loop, with each shape and mode that will be timed.",
         confirmed=False,
-        effect=effect if size else None,
+        effect=effect,
         place=where(timed_line(one, again)),
     )
 
@@ -111,7 +108,7 @@ def _compiles(one: Timed, again: Repeats | None) -> Finding | None:
 def _cold_start(one: Timed, again: Repeats | None) -> Finding | None:
     """The first sample stands out in both runs."""
     first = one.windows[0]
-    if again is None or one.is_warmed or _drops_first_samples(one):
+    if again is None or one.is_warmed or drops_first_samples(one):
         return None
     rest = [window.seconds for window in one.windows[1:] if not window.hurried]
     runs = [(first.seconds, rest if len(rest) > 1 else again.later), (again.first, again.later)]
@@ -209,49 +206,3 @@ def _high(times: Sequence[float]) -> float:
 
 def timed_line(one: Timed, again: Repeats | None) -> Line:
     return (again and again.survey.timed_line) or one.series.region.start[-1].line
-
-
-def _holds_many_calls(one: Timed) -> bool:
-    start, end = one.series.region.start[-1].line, one.series.region.end[-1].line
-    inside = map(source_of(start.file).statement, range(start.number + 1, end.number))
-    return one.windows[-1].calls > 1 or any(
-        isinstance(node, ast.For | ast.While) for node in inside
-    )
-
-
-def _drops_first_samples(one: Timed) -> bool:
-    """By `times[3:]`, or by `if i >= warmup` in the loop."""
-    source = source_of(one.loop_line.file)
-    loop = source.statement(one.loop_line.number)
-    counters = set(names_in([loop.target], ast.Store)) if isinstance(loop, ast.For) else set()
-    for node in ast.walk(loop):
-        is_threshold = isinstance(node, ast.Compare) and isinstance(
-            node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE
-        )
-        if is_threshold and counters.intersection(names_in([node], ast.Load)):
-            return True
-    later = (node for node in ast.walk(source.tree) if isinstance(node, ast.Subscript))
-    appended = {
-        name
-        for node in ast.walk(loop)
-        if isinstance(node, ast.Call | ast.Assign)
-        for name in _collected(node)
-    }
-    return any(
-        node.lineno >= loop.lineno
-        and _is_tail(node.slice)
-        and appended.intersection(names_in([node.value], ast.Load))
-        for node in later
-    )
-
-
-def _collected(node: ast.Call | ast.Assign) -> list[str]:
-    if isinstance(node, ast.Assign):
-        return names_in(node.targets, ast.expr_context)
-    is_append = isinstance(node.func, ast.Attribute) and node.func.attr == "append"
-    return names_in([node.func], ast.Load) if is_append else []
-
-
-def _is_tail(index: ast.expr) -> bool:
-    first = index.elts[0] if isinstance(index, ast.Tuple) and index.elts else index
-    return isinstance(first, ast.Slice) and first.lower is not None and first.upper is None

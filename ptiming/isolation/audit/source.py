@@ -8,6 +8,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeAlias
 
@@ -85,7 +86,7 @@ class Source:
         lineage = list(self.lineage(statement))
         outer = [
             loop
-            for inner, loop in zip(lineage, lineage[1:], strict=False)  # noqa: RUF007
+            for inner, loop in pairwise(lineage)
             if isinstance(loop, ast.For | ast.While) and inner in loop.body
         ]
         inner = [

@@ -1,6 +1,7 @@
 """The course of one `diagnose`: a plain measurement, then each kind of experiment in turn."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -125,10 +126,8 @@ class Investigation:
         casebook, timings = self._casebook, _timings(summary)
         casebook.announce(f"testing {self._step}")
         wanted = sum(max(_GAP_SECONDS_EACH, _GAP_CALLS * t.median) for t in timings.values())
-        is_given = casebook.settings.budget is not None
-        allowance = casebook.allowance.part(
-            0.25 if self._imports else 0.7, *([] if is_given else [wanted])
-        )
+        at_most = wanted if casebook.settings.budget is None else math.inf
+        allowance = casebook.allowance.part(0.25 if self._imports else 0.7, at_most)
         results = at_home(try_gaps, casebook.settings, allowance.left)
         for (side, timing), result in zip(timings.items(), results, strict=True):
             enter_gap(casebook, result, self._step, timing.name, side)
