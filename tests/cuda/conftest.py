@@ -52,10 +52,12 @@ def pytest_runtest_protocol(item):
 
 
 @pytest.fixture
-def double():
+def double(monkeypatch):
     """The simulated machine, with neither library loaded yet."""
     if "PTIMING_DOUBLE" not in os.environ:
         pytest.skip("needs the doubles: run python -m tests.cuda")
+    # On its virtual time, the real machine's load would pass for cpu-contention.
+    monkeypatch.setattr("ptiming.probes.system.busy_ns", lambda: 1)
     machine = Double(os.environ["PTIMING_DOUBLE"])
     yield machine
     assert machine.violations() == ""
