@@ -26,12 +26,11 @@ def run(options: argparse.Namespace) -> None:
     from ptiming.report import markdown, page, text
 
     out = None if options.html is None else _checked_page(options.html, options.files)
-    titles = _titles(options.files)
-    results = [(title, _load(file)) for title, file in zip(titles, options.files, strict=True)]
+    results = list(map(_load, options.files))
+    outlines = list(zip(_titles(options.files), map(outline_of, results), strict=True))
     if out is not None:
-        shown = [(title, outline_of(result), exhibits_of(result)) for title, result in results]
+        shown = [(*one, exhibits_of(result)) for one, result in zip(outlines, results, strict=True)]
         write_atomically(out, [page.page(shown)])
-    outlines = [(title, outline_of(result)) for title, result in results]
     if options.markdown:
         show_text(markdown.document(outlines))
     elif out is None:
