@@ -14,6 +14,7 @@ set(PTIMING_OS ${default_os} CACHE STRING "Which csrc/os_*.cpp implements csrc/o
 
 pybind11_add_module(_core
   csrc/clock.cpp
+  csrc/code_extras.cpp
   csrc/cuda/bindings.cpp
   csrc/cuda/context.cpp
   csrc/cuda/devices.cpp

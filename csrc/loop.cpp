@@ -25,11 +25,13 @@ void record_counters(Sample& sample, const os::Counters& before, const os::Count
 
 }  // namespace
 
-Loop::Loop(py::tuple callables, py::tuple arguments, py::tuple keywords, py::object prepare)
+Loop::Loop(py::tuple callables, py::tuple arguments, py::tuple keywords, py::object prepare,
+           py::object switch_to)
     : callables_(std::move(callables)),
       arguments_(std::move(arguments)),
       keywords_(std::move(keywords)),
-      prepare_(std::move(prepare)) {}
+      prepare_(std::move(prepare)),
+      switch_to_(std::move(switch_to)) {}
 
 void Loop::run(const Stopwatch& stopwatch, Sample* samples, std::size_t count,
                std::int64_t deadline_ns) {
@@ -37,6 +39,10 @@ void Loop::run(const Stopwatch& stopwatch, Sample* samples, std::size_t count,
   const GcWatch gc(clock_);
   while (finished_ < count && clock_.now_ns() < deadline_ns) {
     check_signals();
+    const auto side = samples[finished_].side;
+    if (!switch_to_.is_none() && (finished_ == 0 || samples[finished_ - 1].side != side)) {
+      switch_to_(side);
+    }
     take(stopwatch, samples[finished_], gc);
     if (samples[finished_++].method == kTimedOut) {
       return;

@@ -18,8 +18,9 @@ class Loop {
  public:
   // `arguments` is in vectorcall form: positional values, then one value for each of `keywords`.
   // `prepare`, unless None, runs untimed before each sample and returns that sample's arguments.
+  // `switch_to`, unless None, is given the side before that, whenever it is another than the last.
   Loop(pybind11::tuple callables, pybind11::tuple arguments, pybind11::tuple keywords,
-       pybind11::object prepare);
+       pybind11::object prepare, pybind11::object switch_to);
 
   // Fills in samples until all are taken, the deadline has passed, or a gate has timed out: that
   // is slow, and the caller may want no more of it.
@@ -38,6 +39,7 @@ class Loop {
   pybind11::tuple arguments_;
   pybind11::tuple keywords_;
   pybind11::object prepare_;
+  pybind11::object switch_to_;
   std::vector<PyObject*> stack_;
   std::size_t finished_ = 0;
 };

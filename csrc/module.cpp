@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "clock.hpp"
+#include "code_extras.hpp"
 #include "cuda/bindings.hpp"
 #include "frame_watch.hpp"
 #include "loop.hpp"
@@ -42,8 +43,8 @@ PYBIND11_MODULE(_core, module) {
       .def(py::init<py::object>(), "synchronize"_a);
 
   py::class_<Loop>(module, "Loop")
-      .def(py::init<py::tuple, py::tuple, py::tuple, py::object>(), "callables"_a, "arguments"_a,
-           "keywords"_a, "prepare"_a)
+      .def(py::init<py::tuple, py::tuple, py::tuple, py::object, py::object>(), "callables"_a,
+           "arguments"_a, "keywords"_a, "prepare"_a, "switch_to"_a = py::none())
       .def(
           "run",
           [](Loop& loop, const Stopwatch& stopwatch,
@@ -72,6 +73,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("working_counters", &ptiming::os::working_counters);
   module.attr("MAPPED_ALLOCATOR") = ptiming::make_mapped_allocator();
   module.def("swap_array_allocator", &ptiming::swap_array_allocator, "allocator"_a);
+  module.def("swap_code_extras", &ptiming::swap_code_extras, "codes"_a, "holders"_a);
   ptiming::bind_tape(module);
   ptiming::cuda::bind(module);
 }

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from ptiming.api.entry_points import compare, compare_many, measure
     from ptiming.api.experiment import Experiment
     from ptiming.api.recorder import Recorder
+    from ptiming.compile.entry_point import compare_compile
+    from ptiming.compile.variant import Variant
     from ptiming.data.finding import Finding
     from ptiming.isolation.children.environment import Environment
     from ptiming.isolation.diagnose.entry_point import diagnose
@@ -29,7 +31,9 @@ __all__ = [
     "Finding",
     "Measurement",
     "Recorder",
+    "Variant",
     "compare",
+    "compare_compile",
     "compare_many",
     "cuda",
     "diagnose",
@@ -48,7 +52,9 @@ _HOMES = {
     "Finding": "data.finding",
     "Measurement": "results.measurement",
     "Recorder": "api.recorder",
+    "Variant": "compile.variant",
     "compare": "api.entry_points",
+    "compare_compile": "compile.entry_point",
     "compare_many": "api.entry_points",
     "cuda": "cuda",
     "diagnose": "isolation.diagnose.entry_point",

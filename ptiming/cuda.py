@@ -136,7 +136,7 @@ def warm_allocator(fn: Callable[..., object], args: object = ()) -> bool:
 
     def call() -> None:
         bound = workload.bind(0, workload.prepare())
-        with workload.blaming(0):
+        with workload.calling(0):
             workload.subjects[0].refuse_lazy(bound())
 
     call()  # It may start CUDA.

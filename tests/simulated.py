@@ -194,10 +194,15 @@ class _Timer:
         pass
 
     def run(self, samples, deadline_ns):
+        with self._workload.scopes.within(None):
+            return self._run(samples, deadline_ns)
+
+    def _run(self, samples, deadline_ns):
         machine, workload = self._machine, self._workload
         for row, (calls, side, role) in enumerate(samples[["calls", "side", "role"]].tolist()):
             if self.now_ns() >= deadline_ns:
                 return row
+            workload.scopes.switch(side)
             call = workload.bind(side, workload.prepare())
             machine.ns += OVERHEAD_NS * machine.random.uniform(0.9, 1.1)
             machine.counts = {}
@@ -205,8 +210,12 @@ class _Timer:
             self._timed += role == Role.PAIRED
             start_ns = self.now_ns()
             machine.ns += machine.description.floor_ns
-            for _ in range(calls):
-                call()
+            try:
+                for _ in range(calls):
+                    call()
+            except Exception as error:
+                workload.blame(error, side)
+                raise
             sample = samples[row]
             sample["start_ns"], sample["elapsed_ns"] = start_ns, self.now_ns() - start_ns
             for name, count in machine.counts.items():

@@ -71,7 +71,7 @@ def _time(fn: Callable[[], object], tensors: list[Any], warm_ns: int, timed_ns: 
 
     workload = Workload((Subject(fn, "fn", "fn"),), (), None, reset)
     host = timers.open_host_timer(workload, None, "wall")
-    with workload.blaming(0):
+    with workload.calling(0):
         workload.subjects[0].refuse_lazy(fn())
     clock: ClockName = "device" if timers.has_events(host.machine().device) else "wall"
     with timers.best_timer(workload, host, clock, {}) as timer:

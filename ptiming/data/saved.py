@@ -157,5 +157,9 @@ def _read_inquiry(document: Mapping[str, Any]) -> Inquiry:
 def _check_view(view: View, sides: int) -> None:
     candidate = view.within if view.kind == "measurement" else view.side
     alone = candidate is None and sides == 1 and view.side == 0
-    if not (alone or (candidate in range(1, sides) and view.side in (0, candidate))):
+    if not (
+        alone
+        or view.kind == "comparisons"
+        or (candidate in range(1, sides) and view.side in (0, candidate))
+    ):
         raise ValueError("its view names a side that it lacks")

@@ -41,6 +41,7 @@ def trace_pieces(trace: Trace) -> Iterator[str]:
         "host": trace.host and asdict(trace.host),
         "order": trace.order,
         "ranks": trace.ranks and asdict(trace.ranks),
+        "failures": trace.failures,
         "gpu": trace.gpu and asdict(trace.gpu),
     }
     yield members(header)
@@ -86,6 +87,7 @@ def read_trace(document: Mapping[str, Any]) -> Trace:
         host=read_value(HostRecord | None, document.get("host"), "host"),
         order=read_value(Order, document.get("order"), "order"),
         ranks=read_value(Ranks | None, document.get("ranks"), "ranks"),
+        failures=read_value(dict[str, str], document.get("failures"), "failures"),
         gpu=read_value(GpuRecord | None, document.get("gpu"), "gpu"),
     )
     if trace.gpu is not None:

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from ptiming.data.build import Build
 from ptiming.data.gpu import CudaGraphs, GpuRecord
 from ptiming.data.inspection import (
     Change,
@@ -77,6 +78,7 @@ class Side:
     compiles_in_samples: int = 0  # Those that came too often to be left out.
     mutated: tuple[str, ...] = ()  # Paths into its arguments.
     denormals: Denormals | None = None
+    build: Build | None = None  # None unless compare_compile made it.
 
     def with_compile(self, calls: int, ns: int) -> "Side":
         calls, ns = self.compiling_calls + calls, self.compiling_ns + ns
@@ -100,3 +102,5 @@ class Trace:
     extra_samples: Samples = field(default_factory=lambda: np.zeros(0, SAMPLE))
     order: Order = "own"
     ranks: Ranks | None = None  # None unless the calls hold collectives.
+    # Why each variant was set aside. One that failed only after the timing is a side too.
+    failures: dict[str, str] = field(default_factory=dict)

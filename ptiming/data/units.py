@@ -7,6 +7,7 @@ from typing import TypeAlias
 _Rounding: TypeAlias = Callable[[float], int]
 
 _UNITS = (("ns", 1e-9), ("µs", 1e-6), ("ms", 1e-3))
+_BYTE_UNITS = (("B", 1), ("kB", 1e3), ("MB", 1e6))
 
 
 def duration(seconds: float, rounding: _Rounding = round) -> str:
@@ -37,6 +38,13 @@ def effect_range(interval: tuple[float, float] | None) -> str:
 
 def effect_with_range(effect: float, interval: tuple[float, float] | None) -> str:
     return factor(effect) + (f" ({effect_range(interval)})" if interval else "")
+
+
+def byte_size(count: int) -> str:
+    unit, size = next(
+        ((unit, size) for unit, size in _BYTE_UNITS if count / size < 999.5), ("GB", 1e9)
+    )
+    return f"{count / size:,.3g} {unit}" if count < 999.5e9 else f"{count / size:,.0f} {unit}"
 
 
 def megahertz(mhz: float) -> str:

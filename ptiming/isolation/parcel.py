@@ -48,7 +48,7 @@ class Parcel:
 
 
 @contextlib.contextmanager
-def packed(what: str, value: object) -> Iterator[Parcel]:
+def packed(what: str, value: object, advice: str = _ADVICE) -> Iterator[Parcel]:
     import cloudpickle
 
     with tempfile.TemporaryFile() as file, tempfile.TemporaryFile() as text:
@@ -56,7 +56,7 @@ def packed(what: str, value: object) -> Iterator[Parcel]:
             holds_code = _dump(value, cloudpickle.Pickler, text, file)
         except Exception as error:
             raise UnsendableError(
-                f"{what} cannot be sent to another process: {error}. {_ADVICE}"
+                f"{what} cannot be sent to another process: {error}. {advice}"
             ) from error
         start = file.tell()
         text.seek(0)

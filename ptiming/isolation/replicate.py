@@ -15,7 +15,7 @@ from ptiming.isolation.children.environment import Environment
 from ptiming.isolation.duel import Duels
 from ptiming.isolation.hiring import Agency, agency_for
 from ptiming.isolation.job import Job
-from ptiming.isolation.targets import takes_no_arguments
+from ptiming.isolation.targets import takes_arguments
 from ptiming.isolation.worker import record_job
 from ptiming.report.progress import progress_bar
 from ptiming.results.comparison import Comparison
@@ -116,7 +116,7 @@ def _budget(settings: Settings, earlier: Sequence[Trace]) -> float | None:
 def _check_factory(factory: object) -> None:
     if isinstance(factory, str):
         return
-    if not callable(factory) or not takes_no_arguments(factory):
+    if not callable(factory) or not takes_arguments(factory, 0):
         raise TypeError(
             "factory must be a function of no arguments that builds the callables, as in "
             'lambda: (model, torch.compile(model), x), or a string such as "bench.py:sides"'

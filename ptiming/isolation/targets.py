@@ -1,6 +1,5 @@
 """Factories: finding one by "file.py:name", and reading what it returns."""
 
-import difflib
 import importlib.machinery
 import importlib.util
 import inspect
@@ -11,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ptiming.data.errors import UsageError
+from ptiming.data.errors import UsageError, nearest
 
 _SHAPES = {
     1: "one callable or (callable, args)",
@@ -34,18 +33,16 @@ def find_target(target: str) -> Callable[[], object]:
     module = _run_file(path.resolve())
     if not hasattr(module, name):
         functions = [key for key, value in vars(module).items() if callable(value)]
-        nearest = difflib.get_close_matches(name, functions, n=1)
-        hint = f"; did you mean {nearest[0]}?" if nearest else ""
-        raise UsageError(f"{path} defines no {name}{hint}")
+        raise UsageError(f"{path} defines no {name}{nearest(name, functions)}")
     factory: Callable[[], object] = getattr(module, name)
-    if not takes_no_arguments(factory):
+    if not takes_arguments(factory, 0):
         raise UsageError(f"{target} must be a function of no arguments that returns the callables")
     return factory
 
 
-def takes_no_arguments(function: Any) -> bool:
+def takes_arguments(function: Any, count: int) -> bool:
     try:
-        inspect.signature(function).bind()
+        inspect.signature(function).bind(*[None] * count)
     except TypeError:
         return False
     except ValueError:  # A builtin with no signature: calling it will tell.

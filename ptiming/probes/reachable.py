@@ -44,4 +44,11 @@ def _named_by(function: types.FunctionType) -> Iterator[object]:
         with contextlib.suppress(ValueError):  # Not yet assigned.
             yield cell.cell_contents
     scope = function.__globals__
-    yield from (scope[name] for name in function.__code__.co_names if name in scope)
+    yield from (scope[name] for name in _names(function.__code__) if name in scope)
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if type(inner) is types.CodeType:
+            yield from _names(inner)

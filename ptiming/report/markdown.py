@@ -47,8 +47,8 @@ def _blocks(outline: Outline) -> Iterator[str]:
     items += [f"- **{label}:** {_escaped(text)}" for label, text in outline.explanations]
     if items:
         yield "\n".join(items)
-    if outline.trials is not None:
-        yield _grid(outline.trials)
+    if outline.details is not None:
+        yield _grid(outline.details)
     for failure in alike_failures(outline.failures):
         yield _escaped(failure.headline)
         if failure.stderr:

@@ -1,6 +1,6 @@
 """What a report says, before it is a terminal's text, Markdown or a page. All text is plain."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -16,7 +16,7 @@ Phrase: TypeAlias = tuple[tuple[str, Tone], ...]
 
 _VERDICT_TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "undecided": "warn"}
 _OUTCOME_TONES: dict[str, Tone] = {"confirmed": "bad", "cleared": "good"}
-_WORDY_COLUMNS = ("", "verdict", "trials", "cause")
+_WORDY_COLUMNS = ("", "verdict", "trials", "cause", "cold compile, by phase")
 
 
 class Grid(NamedTuple):
@@ -35,21 +35,21 @@ class Outline:
     notes: Sequence[Phrase] = ()
     findings: Sequence[Finding] = ()
     explanations: Sequence[tuple[str, str]] = ()
-    trials: Grid | None = None
+    details: Grid | None = None  # A second table, after the findings.
     failures: Sequence[Failure] = ()
     parts: Sequence["Outline"] = ()  # One for each of several candidates.
 
 
 def comparison_outline(summary: ComparisonSummary) -> Outline:
     conditions, timings = summary.conditions, [summary.baseline, summary.candidate]
-    notes = [_facts(wording.comparison_facts(summary)), *_notes(conditions, timings)]
-    notes += [_phrase(wording.dtype_note(summary)), _phrase(wording.advice(summary), "warn")]
+    notes = [facts_phrase(wording.comparison_facts(summary)), *notes_on(conditions, timings)]
+    notes += [phrase(wording.dtype_note(summary)), phrase(wording.advice(summary), "warn")]
     explanations = [("slower by", wording.why_slower(summary)), *_variation(summary)]
     if (processes := conditions.processes) is not None:
-        notes += map(_phrase, wording.environment_notes(summary, processes))
+        notes += map(phrase, wording.environment_notes(summary, processes))
         explanations[1:] = [("processes", wording.scatter(processes))]
     return Outline(
-        answer=_warning(summary) + _verdict(wording.answer(summary), summary),
+        answer=warning_phrase(summary) + verdict_phrase(wording.answer(summary), summary),
         bounds=wording.answer_interval(summary),
         table=_times(conditions, timings),
         notes=[note for note in notes if note],
@@ -62,51 +62,14 @@ def comparison_outline(summary: ComparisonSummary) -> Outline:
 def measurement_outline(summary: MeasurementSummary) -> Outline:
     sentence, interval = wording.measurement_answer(summary)
     conditions, timings = summary.conditions, [summary.timing]
-    facts = _facts(wording.run_facts(conditions, summary.timing, "sample"))
+    facts = facts_phrase(wording.run_facts(conditions, summary.timing, "sample"))
     return Outline(
-        answer=_warning(summary) + _phrase(sentence),
+        answer=warning_phrase(summary) + phrase(sentence),
         bounds=interval,
         table=_times(conditions, timings),
-        notes=[facts, *_notes(conditions, timings)],
+        notes=[facts, *notes_on(conditions, timings)],
         findings=summary.findings,
         explanations=[one for one in _variation(summary) if one[1]],
-    )
-
-
-def comparisons_outline(summaries: Mapping[str, ComparisonSummary]) -> Outline:
-    first = next(iter(summaries.values()))
-    baseline, conditions = first.baseline, first.conditions
-    level = f"{percent(conditions.settings.confidence)}, this process"
-    times = _time_header(conditions), *gpu.headers(conditions), "first call"
-
-    def cells(timing: Timing) -> list[str]:
-        others = gpu.cells(conditions, timing)
-        return [timing.name, duration(timing.median), *others, duration(timing.first_call)]
-
-    rows = [[*map(_phrase, [*cells(baseline), "", "", ""])]]
-    notes = _notes(conditions, [baseline, *(summary.candidate for summary in summaries.values())])
-    # The baseline's findings and the machine's come with every candidate: give each once.
-    findings: dict[object, Finding] = {}
-    for name, summary in summaries.items():
-        figures = [*cells(summary.candidate), *wording.speedup_figures(summary.estimate)]
-        rows.append(
-            [*map(_phrase, figures), _warning(summary) + _verdict(summary.verdict, summary)]
-        )
-        if note := _candidate_note(summary):
-            notes.append(_phrase(f"{name}: {note}"))
-        for finding in summary.findings:
-            findings.setdefault((finding.code, finding.side != "candidate" or name), finding)
-
-    checks = {wording.outputs(summary) for summary in summaries.values()}
-    facts = [
-        *(checks if len(checks) == 1 else ()),
-        *wording.run_facts(conditions, baseline, "pair"),
-    ]
-    return Outline(
-        table=Grid(["", *times, "speedup", level, "verdict"], rows),
-        notes=[_facts(facts), *notes],
-        findings=tuple(findings.values()),
-        parts=[*map(comparison_outline, summaries.values())],
     )
 
 
@@ -120,13 +83,13 @@ def diagnosis_outline(inquiry: Inquiry) -> Outline:
     cost[1:1] = [counted(inquiry.processes, "process")] * bool(inquiry.processes)
     headers = "trials", "effect", percent(inquiry.confidence), "cause"
     return Outline(
-        answer=_phrase(
+        answer=phrase(
             "; ".join([f"{inquiry.subject}: {answer}", *doubts]),
             "warn" if codes or doubts else "good",
         ),
-        notes=[*map(_phrase, inquiry.timed), _facts(cost)],
+        notes=[*map(phrase, inquiry.timed), facts_phrase(cost)],
         findings=inquiry.findings,
-        trials=Grid(headers, [*map(_trial_cells, inquiry.trials)]) if inquiry.trials else None,
+        details=Grid(headers, [*map(_trial_cells, inquiry.trials)]) if inquiry.trials else None,
         failures=inquiry.failures,
     )
 
@@ -141,8 +104,8 @@ def one_liners(outline: Outline) -> list[str]:
     return lines
 
 
-def text_of(phrase: Phrase) -> str:
-    return "".join(text for text, _ in phrase)
+def text_of(words: Phrase) -> str:
+    return "".join(text for text, _ in words)
 
 
 def alike_failures(failures: Sequence[Failure]) -> list[Failure]:
@@ -158,40 +121,29 @@ def alike_failures(failures: Sequence[Failure]) -> list[Failure]:
 
 def _trial_cells(trial: Trial) -> list[Phrase]:
     return [
-        _phrase(trial.outcome, _OUTCOME_TONES.get(trial.outcome, "warn")),
-        _phrase("" if trial.effect is None else factor(trial.effect)),
-        _phrase(effect_range(trial.interval)),
-        _phrase(trial.what) + _phrase(trial.note and f": {trial.note}", "dim"),
+        phrase(trial.outcome, _OUTCOME_TONES.get(trial.outcome, "warn")),
+        phrase("" if trial.effect is None else factor(trial.effect)),
+        phrase(effect_range(trial.interval)),
+        phrase(trial.what) + phrase(trial.note and f": {trial.note}", "dim"),
     ]
 
 
-def _candidate_note(summary: ComparisonSummary) -> str:
-    parts = []
-    if summary.total_disagrees != "no":
-        parts.append(f"{factor(summary.total_speedup)} in total.")
-    if payback := wording.payback(summary):
-        parts.append(f"{payback.capitalize()}.")
-    if summary.outputs.status == "not comparable":
-        parts.append(f"Outputs not comparable: {summary.outputs.detail}.")
-    return " ".join([*parts, wording.advice(summary)]).strip()
-
-
-def _warning(summary: Summary) -> Phrase:
+def warning_phrase(summary: Summary) -> Phrase:
     warning = wording.warning(summary)
-    return _phrase(warning and f"{warning}; ", "bad")
+    return phrase(warning and f"{warning}; ", "bad")
 
 
-def _verdict(text: str, summary: ComparisonSummary) -> Phrase:
-    return _phrase(text, _VERDICT_TONES.get(summary.verdict, ""))
+def verdict_phrase(text: str, summary: ComparisonSummary) -> Phrase:
+    return phrase(text, _VERDICT_TONES.get(summary.verdict, ""))
 
 
-def _time_header(conditions: Conditions) -> str:
+def time_header(conditions: Conditions) -> str:
     return "device" if conditions.settings.clock == "device" else "per call"
 
 
 def _times(conditions: Conditions, timings: Sequence[Timing]) -> Grid:
     counts_faults = timings[0].faults_per_call is not None
-    headers = "", _time_header(conditions), "mean", *gpu.headers(conditions), "first call"
+    headers = "", time_header(conditions), "mean", *gpu.headers(conditions), "first call"
     graphs = [timing.side.graphs for timing in timings]
     counts_graphs = any(one and (one.count or one.why_none or one.over_limit) for one in graphs)
     rows = []
@@ -200,15 +152,13 @@ def _times(conditions: Conditions, timings: Sequence[Timing]) -> Grid:
         times = duration(timing.median), duration(timing.mean), *gpu.cells(conditions, timing)
         faults = [f"{timing.faults_per_call:,.0f}"] if counts_faults else []
         rows.append(
-            [*map(_phrase, [timing.name, *times, duration(timing.first_call), *counts, *faults])]
+            [*map(phrase, [timing.name, *times, duration(timing.first_call), *counts, *faults])]
         )
     return Grid([*headers, *["graphs"] * counts_graphs, *["faults/call"] * counts_faults], rows)
 
 
-def _notes(conditions: Conditions, timings: Sequence[Timing]) -> list[Phrase]:
-    return [
-        *map(_phrase, (*gpu.notes(conditions, timings), *wording.unavailable_notes(conditions)))
-    ]
+def notes_on(conditions: Conditions, timings: Sequence[Timing]) -> list[Phrase]:
+    return [*map(phrase, (*gpu.notes(conditions, timings), *wording.unavailable_notes(conditions)))]
 
 
 def _variation(summary: Summary) -> list[tuple[str, str]]:
@@ -216,9 +166,9 @@ def _variation(summary: Summary) -> list[tuple[str, str]]:
     return [("variation", wording.variation(timing, margin)) for timing in summary.sides.values()]
 
 
-def _facts(texts: Sequence[str]) -> Phrase:
-    return _phrase(" · ".join(texts))
+def facts_phrase(texts: Sequence[str]) -> Phrase:
+    return phrase(" · ".join(texts))
 
 
-def _phrase(text: str, tone: Tone = "") -> Phrase:
+def phrase(text: str, tone: Tone = "") -> Phrase:
     return ((text, tone),) if text else ()

@@ -3,6 +3,7 @@
 import html
 import importlib.resources
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from ptiming.analysis.variation import OTHERS, UNEXPLAINED
 from ptiming.data.exhibit import Exhibit
@@ -28,18 +29,26 @@ _SHADES = {
 def page(results: Sequence[tuple[str, Outline, Iterable[Exhibit]]]) -> str:
     """Exhibits are made as they are needed, one for each part of an outline."""
     sections: list[tuple[str, Outline, Exhibit | None]] = []
+    overviews: list[tuple[str, Outline]] = []
     for title, outline, exhibits in results:
         remaining = iter(exhibits)
+        if outline.parts:  # Its parts have the findings.
+            overviews.append((title, replace(outline, findings=(), explanations=())))
         for part in outline.parts or [outline]:
             drawn = next(remaining, None) if len(sections) < _MOST_DRAWN else None
             sections.append((title, part, drawn))
-    if len(sections) == 1:
+    if len(sections) == 1 and not overviews:
         _, part, drawn = sections[0]
         title, body = text_of(part.answer), _section(part, drawn, "h1")
     else:
         title = f"{len(sections):,} results"
         folded = "".join(_folded(*section) for section in sections)
-        body = f"<h1>{title}</h1>{folded}"
+        if len(results) == 1:
+            title = text_of(overviews[0][1].answer)
+            body = _section(overviews[0][1], None, "h1") + folded
+        else:
+            tables = "".join(_folded(*overview, None) for overview in overviews)
+            body = f"<h1>{title}</h1>{tables}{folded}"
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
@@ -77,7 +86,7 @@ def _section(outline: Outline, exhibit: Exhibit | None, heading: str) -> str:
     explained = [one for one in outline.explanations if exhibit is None or one[0] != "variation"]
     parts += [f"<p><b>{label}:</b> {_escaped(text)}</p>" for label, text in explained]
     parts += ["<h4>Findings</h4>", *map(_finding, outline.findings)] if outline.findings else []
-    parts += [] if outline.trials is None else [_table(outline.trials)]
+    parts += [] if outline.details is None else [_table(outline.details)]
     for failure in alike_failures(outline.failures):
         lines = "\n".join(map(_escaped, failure.stderr.splitlines()))
         parts.append(f'<p class="bad">{_escaped(failure.headline)}</p><pre>{lines}</pre>')

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
@@ -15,28 +15,26 @@ from ptiming.data.units import printable
 from ptiming.report import wording
 from ptiming.report.outline import Grid, Outline, Phrase, alike_failures
 
-_WIDTH = 100
+_WIDTH, _WIDEST_NAME = 100, 40
 _STYLES = {"": "", "good": "green", "bad": "red", "warn": "yellow", "dim": "dim"}
 _STATUS_STYLES = {"ok": "green", "note": "dim", "warn": "yellow"}
 
 
 def rendered(outline: Outline) -> RenderableType:
-    body: list[RenderableType] = [] if outline.table is None else [_table(outline.table, gap=3)]
-    body += map(_phrase, outline.notes)
+    table = [] if outline.table is None else [_Unsqueezed(outline.table)]
+    body: list[RenderableType] = [*map(_phrase, outline.notes)]
     body += map(_apart, _findings(outline))
-    body += [] if outline.trials is None else [_apart(_table(outline.trials, gap=2))]
+    body += [] if outline.details is None else [_apart(_table(outline.details, gap=2))]
     for failure in alike_failures(outline.failures):
         body.append(_apart(_line((failure.headline, "red"))))
         body.append(_indented(*(_line((text, "dim")) for text in failure.stderr.splitlines())))
-    if not outline.answer:
-        return _indented(*body)
     headline = _line(
         *((text, f"bold {_STYLES[tone]}") for text, tone in outline.answer),
         (f"  {outline.bounds}", ""),
     )
     if outline.table is not None:
         headline.no_wrap, headline.overflow = True, "ignore"  # The answer stays on one line.
-    return Group(headline, _indented(*body))
+    return Group(headline, *table, _indented(*body))
 
 
 def document(outlines: Sequence[tuple[str, Outline]]) -> RenderableType:
@@ -92,10 +90,25 @@ def _findings(outline: Outline) -> Iterator[Table]:
         yield grid
 
 
+class _Unsqueezed:
+    """A table of figures, which runs past the edge rather than lose any. Only long names fold."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._table = _table(grid, gap=3 if len(grid.headers) < 9 else 2)
+        self._table.columns[0].max_width = _WIDEST_NAME
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield from console.render(_indented(self._table), options.update_width(10 * _WIDTH))
+
+
 def _table(grid: Grid, gap: int) -> Table:
     table = Table(box=None, padding=(0, 0, 0, gap), pad_edge=False, header_style="dim")
     for column, header in enumerate(grid.headers):
-        if header in ("", "cause"):  # These hold the user's words, of any length.
+        if header in (
+            "",
+            "cause",
+            "cold compile, by phase",
+        ):  # These hold the user's words, of any length.
             table.add_column(header, overflow="fold")
         else:
             justify: Literal["right", "left"] = "right" if grid.is_numeric(column) else "left"

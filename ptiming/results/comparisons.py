@@ -5,11 +5,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ptiming.analysis.exhibits import exhibit
+from ptiming.analysis.ranking import leaders
+from ptiming.analysis.summarise import summarise_measurement
 from ptiming.data import saved
 from ptiming.data.exhibit import Exhibit
-from ptiming.data.summary import ComparisonSummary, Timing
+from ptiming.data.summary import ComparisonSummary, Conditions, Timing
 from ptiming.data.trace import Machine, Trace
-from ptiming.report.outline import Outline, comparisons_outline
+from ptiming.report.outline import Outline
+from ptiming.report.several import comparisons_outline
 from ptiming.results.comparison import Comparison, comparison_figures
 from ptiming.results.converting import Convertible
 from ptiming.results.printing import Printable
@@ -21,10 +24,25 @@ class Comparisons(Printable, Convertible, Mapping[str, Comparison]):
     def __init__(self, trace: Trace) -> None:
         self._recording = trace
         self._by_name = {
-            side.name: Comparison(trace, index) for index, side in enumerate(trace.sides) if index
+            side.name: Comparison(trace, index)
+            for index, side in enumerate(trace.sides)
+            if index and side.name not in trace.failures
         }
 
+    @property
+    def failures(self) -> dict[str, str]:
+        """From `compare_compile`, why each variant that is not in the mapping was set aside."""
+        return dict(self._recording.failures)
+
+    @property
+    def winner(self) -> str | None:
+        """The side that was shown to beat every other, if one was. It may be the baseline."""
+        found = leaders(self._recording, self._summaries().values())
+        return found[0] if len(found) == 1 else None
+
     def __getitem__(self, name: str) -> Comparison:
+        if name in self._recording.failures:
+            raise KeyError(f"{name} failed: {self._recording.failures[name]}")
         return self._by_name[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -39,17 +57,22 @@ class Comparisons(Printable, Convertible, Mapping[str, Comparison]):
         saved.write(Path(path), self._recording, saved.View("comparisons", 1), figures)
 
     def _outline(self) -> Outline:
-        return comparisons_outline(self._summaries())
+        summaries = self._summaries()
+        ahead = leaders(self._recording, summaries.values())
+        return comparisons_outline(*self._baseline(), summaries, self.failures, ahead)
 
     def _exhibits(self) -> Iterator[Exhibit]:
         return (exhibit(self._recording, summary) for summary in self._summaries().values())
 
     def _sides(self) -> tuple[Machine, list[Timing]]:
-        summaries = list(self._summaries().values())
-        return self._recording.machine, [
-            summaries[0].baseline,
-            *(one.candidate for one in summaries),
-        ]
+        candidates = (summary.candidate for summary in self._summaries().values())
+        return self._recording.machine, [self._baseline()[1], *candidates]
+
+    def _baseline(self) -> tuple[Conditions, Timing]:
+        for summary in self._summaries().values():
+            return summary.conditions, summary.baseline
+        alone = summarise_measurement(self._recording)
+        return alone.conditions, alone.timing
 
     def _summaries(self) -> dict[str, ComparisonSummary]:
         return {name: comparison._summary for name, comparison in self.items()}

@@ -9,6 +9,7 @@ from pathlib import Path
 from ptiming._native import off_heap
 from ptiming.analysis.exhibits import exhibit
 from ptiming.data import saved
+from ptiming.data.build import Accuracy, Build, CompileTime
 from ptiming.data.exhibit import Exhibit
 from ptiming.data.finding import Finding
 from ptiming.data.samples import Floats
@@ -76,6 +77,21 @@ class Measurement(Printable, Convertible):
         return dict(self._summary.timing.variation)
 
     @property
+    def accuracy(self) -> Accuracy | None:
+        """From `compare_compile`, if the results could be compared."""
+        return self._build.accuracy
+
+    @property
+    def compile_time(self) -> CompileTime | None:
+        """From `compare_compile(compile_time=True)`, for a side that compiles."""
+        return self._build.compile_time
+
+    @property
+    def peak_memory(self) -> int | None:
+        """From `compare_compile(memory=True)`: the bytes of its weights and of a call's tensors."""
+        return self._build.peak_memory
+
+    @property
     def findings(self) -> list[Finding]:
         """Largest effect first."""
         return list(self._summary.findings)
@@ -110,6 +126,10 @@ class Measurement(Printable, Convertible):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every raw sample and counter, as JSON that `ptiming.load` opens."""
         saved.write(Path(path), self._recording, self._view, timing_figures(self._summary.timing))
+
+    @property
+    def _build(self) -> Build:
+        return self._summary.timing.side.build or Build()
 
     def _outline(self) -> Outline:
         return measurement_outline(self._summary)

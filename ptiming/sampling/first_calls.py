@@ -29,7 +29,7 @@ class FirstCalls:
         self, workload: Workload, timer: Timer, state: StateWatch, judge: Judge[Any] | None
     ) -> None:
         self.looks = [FirstLook(workload) for _ in workload.subjects]
-        self.prepare = workload.prepare if judge is None else _SameInputs(workload).prepare
+        self.prepare = workload.prepare if judge is None else SameInputs(workload).prepare
         self._workload, self._timer, self._state, self._judge = workload, timer, state, judge
         self._sides: list[Side] = []
         self._graphs: list[GraphActivity] = []
@@ -96,7 +96,7 @@ class FirstCalls:
         compiles_before = compiler.compile_count()
         timer.synchronize()
         self._state.excuse()
-        with workload.blaming(side), watching_cuda_graphs() as graphs:
+        with workload.calling(side), watching_cuda_graphs() as graphs:
             start_ns = timer.now_ns()
             output = bound()
             returned_ns = timer.now_ns()
@@ -112,7 +112,7 @@ class FirstCalls:
         return Called(kept, elapsed_ns, compiler.compile_count() != compiles_before, graphs)
 
 
-class _SameInputs:
+class SameInputs:
     """Like Workload.prepare, but every call gets the inputs that the first one got."""
 
     def __init__(self, workload: Workload) -> None:

@@ -40,7 +40,7 @@ def _inspect_side(
     run.announce(f"inspecting {run.sides[side].name}")
     for _ in range(_ATTEMPTS):
         bound = workload.bind(side, workload.prepare())
-        with run.untimed_call(side) as call, workload.blaming(side):
+        with run.untimed_call(side) as call, workload.calling(side):
             frames, seen = inspect_call(bound)[1:]
         if not call.compiled:
             break
@@ -55,7 +55,8 @@ def _inspect_side(
     elif compiler.is_dynamo_loaded():
         rival = workload.subjects[0].call if side else None
         may_be_eager = bool(baseline) or side == 0 < len(run.sides) - 1
-        graphs = describe_graphs(callable_, frames, seen, rival, may_be_eager)
+        with workload.scopes.within(side):  # It asks Dynamo what the side has compiled.
+            graphs = describe_graphs(callable_, frames, seen, rival, may_be_eager)
         graphs = replace(graphs, is_baselines=_repeats(callable_, codes, rival, baseline))
         graphs = _with_times(graphs, frames, run, workload, side)
     if seen.problem:
@@ -89,7 +90,7 @@ def _with_times(graphs: Graphs, frames: Frames, run: Run, workload: Workload, si
     affordable = _TIMING_SHARE * run.budget.total_ns / len(run.sides) / run.paces[side].sample_ns
     for _ in range(min(int(affordable), _MOST_TIMING_CALLS)):
         bound = workload.bind(side, workload.prepare())
-        with run.untimed_call(side), workload.blaming(side):
+        with run.untimed_call(side), workload.calling(side):
             frames = watch_frames(bound)[1]
         splits.append(split_time(frames))
     call_ns, fixed_ns, breaks_ns = min(splits)

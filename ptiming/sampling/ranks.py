@@ -93,7 +93,7 @@ class Follower(_Member):
                 prepare = self._first_inputs if order.as_at_first else self._workload.prepare
                 self._arguments = prepare()
             else:
-                with self._workload.blaming(order.side):
+                with self._workload.calling(order.side):
                     self._workload.bind(order.side, self._arguments)()
         return order.trace
 

@@ -61,9 +61,11 @@ def run_loop(
         arguments=workload.fixed_arguments or (),
         keywords=workload.keywords,
         prepare=workload.prepare if workload.prepares_each_call else None,
+        switch_to=workload.scopes.switch if workload.scopes.are_needed else None,
     )
     try:
-        loop.run(stopwatch, samples, deadline_ns)
+        with workload.scopes.within(None):
+            loop.run(stopwatch, samples, deadline_ns)
     except Exception as error:
         if loop.finished < len(samples):
             workload.blame(error, int(samples["side"][loop.finished]))

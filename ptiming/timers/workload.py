@@ -14,6 +14,7 @@ from ptiming.data.inspection import Inputs
 from ptiming.data.places import at, place
 from ptiming.probes.reachable import reachable
 from ptiming.probes.values import shape_of
+from ptiming.timers.scopes import Scope, Scopes
 
 # Positional values, then the value of each keyword: the form that vectorcall takes.
 Arguments: TypeAlias = tuple[object, ...]
@@ -50,6 +51,7 @@ class Subject:
     call: Callable[..., object]
     name: str  # In the report.
     argument: str  # In errors: how the user passed it.
+    scope: Scope | None = None
 
     def __post_init__(self) -> None:
         require_callable(self.argument, self.call)
@@ -90,6 +92,8 @@ class Workload:
             require_callable("args", args)
 
         self.subjects = subjects
+        self.scopes = Scopes([subject.scope for subject in subjects])
+        self.failed_side: int | None = None
         self.keywords: tuple[str, ...] = tuple(kwargs)
         self.begin_step: Callable[[], object] | None = None  # Our own, before each setup.
         self.after_next_prepare: Callable[[Arguments], None] | None = None
@@ -151,9 +155,13 @@ class Workload:
 
     def named(self, arguments: Arguments) -> dict[str, object]:
         """Each argument by the way that the user would write it."""
-        split = len(arguments) - len(self.keywords)
-        names = [f"args[{i}]" for i in range(split)] + [f"kwargs[{k!r}]" for k in self.keywords]
+        args, kwargs = self.split(arguments)
+        names = [f"args[{i}]" for i in range(len(args))] + [f"kwargs[{k!r}]" for k in kwargs]
         return dict(zip(names, arguments, strict=True))
+
+    def split(self, arguments: Arguments) -> tuple[Arguments, dict[str, object]]:
+        count = len(arguments) - len(self.keywords)
+        return arguments[:count], dict(zip(self.keywords, arguments[count:], strict=True))
 
     def inputs(self) -> Inputs:
         helper, role = (
@@ -175,21 +183,23 @@ class Workload:
     def bind(self, side: int, arguments: Arguments) -> Callable[[], object]:
         if self.escort is not None:
             self.escort.before_call(side)
-        split = len(arguments) - len(self.keywords)
-        keywords = dict(zip(self.keywords, arguments[split:], strict=True))
-        return functools.partial(self.subjects[side].call, *arguments[:split], **keywords)
+        args, kwargs = self.split(arguments)
+        return functools.partial(self.subjects[side].call, *args, **kwargs)
 
     def blame(self, error: BaseException, side: int) -> None:
         """Say which side raised, unless setup or the args function has owned up."""
         subject = self.subjects[side]
         known_as = "" if subject.name in subject.argument else f" ({subject.name})"
         if not raised_by_user(error):
+            self.failed_side = side
             add_blame(error, subject.argument + known_as)
 
     @contextlib.contextmanager
-    def blaming(self, side: int) -> Iterator[None]:
+    def calling(self, side: int) -> Iterator[None]:
+        """For a call that is made outside the loop."""
         try:
-            yield
+            with self.scopes.within(side):
+                yield
         except Exception as error:
             self.blame(error, side)
             raise

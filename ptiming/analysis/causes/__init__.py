@@ -10,6 +10,7 @@ from ptiming.analysis.causes import (
     cpu_contention,
     cudagraphs_skipped,
     denormals,
+    diverged,
     duplicate_openmp,
     escaped_work,
     fixed_overhead,
@@ -51,6 +52,7 @@ _SHARED_RULES = (
     not_steady.in_any,
     page_faults.in_any,
     denormals.in_any,
+    diverged.in_any,
     gc_pauses.in_any,
     cpu_contention.in_any,
     oversubscribed.in_any,
@@ -88,6 +90,7 @@ _OBSERVED = (
         rule.CODE
         for rule in (
             recompiled,
+            diverged,
             not_randomised,
             baseline_compiled,
             graph_breaks,

@@ -13,6 +13,8 @@ _SENSITIVE = ("Dropout", "DropPath", "BatchNorm", "InstanceNorm", "StochasticDep
 
 
 def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
+    if summary.candidate.side.build is not None:
+        return  # The sides began as copies, so what differs is what the variant is.
     left, right = summary.baseline.side.modes, summary.candidate.side.modes
     differences = _layers(left, right) + _settings(left, right)
     if summary.outputs.status != "match":

@@ -10,7 +10,7 @@ from ptiming.isolation.casebook import Casebook
 from ptiming.isolation.children.environment import module_names
 from ptiming.isolation.diagnose.investigation import Investigation
 from ptiming.isolation.job import Job
-from ptiming.isolation.targets import takes_no_arguments
+from ptiming.isolation.targets import takes_arguments
 from ptiming.report.progress import progress_bar
 from ptiming.results.diagnosis import Diagnosis
 from ptiming.timers.workload import Workload, require_callable
@@ -58,7 +58,7 @@ def diagnose(
     judge_for(check, Workload((), args, kwargs, setup))  # Refuses them before any child starts.
     if between is not None:
         require_callable("between", between)
-        if not takes_no_arguments(between):
+        if not takes_arguments(between, 0):
             raise TypeError("between must take no arguments, as in lambda: torch.manual_seed(0)")
     callables, factory = _subjects(fn, candidate)
     named = None if device is None else str(device)

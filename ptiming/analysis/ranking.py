@@ -1,0 +1,37 @@
+"""Which of several sides is the fastest, if the samples can tell."""
+
+from collections.abc import Iterable
+
+from ptiming._native import off_heap
+from ptiming.analysis.causes import invalidates
+from ptiming.analysis.estimates import estimate_speedup
+from ptiming.analysis.timing import timed_rows
+from ptiming.analysis.verdicts import judge
+from ptiming.data.summary import ComparisonSummary, Timing
+from ptiming.data.trace import Trace
+
+
+@off_heap
+def leaders(trace: Trace, summaries: Iterable[ComparisonSummary]) -> list[str]:
+    """The side that read fastest, then those that it was not shown to beat. The baseline runs too.
+
+    A candidate whose answer is invalid does not, and there is no race without one.
+    """
+    valid = [
+        summary
+        for summary in summaries
+        if not any(invalidates(finding, summary.conditions) for finding in summary.findings)
+    ]
+    if not valid:
+        return []
+    field = [(1.0, valid[0].baseline), *((one.estimate.value, one.candidate) for one in valid)]
+    best, *others = (timing for _, timing in sorted(field, key=lambda entry: -entry[0]))
+    # The best is picked after the fact, so every pair of sides shares the risk.
+    alpha = (1 - trace.settings.confidence) / (len(field) * len(others) / 2)
+    return [best.name, *(one.name for one in others if not _beats(best, one, trace, alpha))]
+
+
+def _beats(best: Timing, other: Timing, trace: Trace, alpha: float) -> bool:
+    other_first = timed_rows(trace, other.index) < timed_rows(trace, best.index)
+    interval = estimate_speedup(other, best, other_first, trace, alpha).interval
+    return judge(interval, trace.settings.margin) == "faster" and best.mean < other.mean

@@ -1,0 +1,172 @@
+"""Untimed calls that all begin alike: the same inputs, weights and random state."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ptiming import timers
+from ptiming.compile.accuracy import BUFFERS, GRADIENTS, OUTPUTS, UPDATES, Results
+from ptiming.compile.belongings import Belongings, RandomState, has_changed, put_back
+from ptiming.compile.contender import Contender
+from ptiming.compile.copies import copy_of, owner_of, tensors_of
+from ptiming.compile.recipe import UNCOMPILED, Recipe
+from ptiming.compile.task import Task
+from ptiming.probes.outputs.copies import remember
+from ptiming.probes.outputs.snapshot import copy_leaf, take_snapshot
+from ptiming.probes.values import parts_of
+from ptiming.sampling.first_calls import SameInputs
+from ptiming.timers.workload import Workload
+from ptiming.torch_adapter.compiler import compile_count
+from ptiming.torch_adapter.compiling.float64 import Float64
+from ptiming.torch_adapter.tensors import is_tensor
+
+_IN_FLOAT64 = Recipe(context=Float64)
+
+
+@dataclass(frozen=True)
+class Called:
+    output: object
+    elapsed_ns: int
+    compiled: bool
+    draws: bytes | None  # See RandomState.draws_since.
+
+
+class Arena:
+    """Makes the sides, eager first. Its `held` ends them, and gives the user's things back."""
+
+    def __init__(self, task: Task, eager_name: str, held: contextlib.ExitStack) -> None:
+        self.task, self._held = task, held
+        given = task.workload_of()
+        self._timer = timers.open_host_timer(given, task.device, "wall")
+        held.callback(RandomState().restore)
+        held.callback(remember(given.fixed_arguments))
+        held.enter_context(task.grad_mode())
+        owner = owner_of(task.model)
+        shared = task.model if owner is None else None
+        self._belongings = Belongings(shared, task.workload, *given.given)
+        held.enter_context(self._belongings.borrowed())
+
+        self._originals = tensors_of(owner)
+        self._initial = self._with_borrowed(self._originals, self._belongings.values)
+        self._changing: list[str] | None = None  # Not known before eager's first call.
+        self.eager = self.contender(eager_name, UNCOMPILED)
+        self._inputs: Workload = task.workload_of(self.eager.subject)
+        self._prepare = SameInputs(self._inputs).prepare
+        self._random = RandomState()
+
+    @property
+    def trains(self) -> bool:
+        """Going by eager's calls so far."""
+        tensors = self.tensors(self.eager)
+        updates = any(tensors[name].requires_grad for name in self._changing or ())
+        return updates or any(_gradient(tensor) is not None for tensor in tensors.values())
+
+    def contender(self, name: str, recipe: Recipe) -> Contender:
+        """In plain inference, the sides read the same weights: copies differ by a few percent."""
+        steady = []
+        may_share = self.task.is_plain_inference and not recipe.may_change_weights
+        if may_share and self._changing is not None:
+            eagers = self.tensors(self.eager)
+            names = (self._originals.keys() & eagers.keys()) - set(self._changing)
+            steady = [(self._originals[name], eagers[name]) for name in names]
+        return self._enter(Contender(name, recipe, self.task, copy_of(self.task.model, steady)))
+
+    def reference(self) -> Contender:
+        model = copy_of(self.task.model)
+        if (owner := owner_of(model)) is not None:
+            owner.double()
+        return self._enter(Contender("float64", _IN_FLOAT64, self.task, model))
+
+    def tensors(self, side: Contender) -> dict[str, torch.Tensor]:
+        return self._with_borrowed(tensors_of(owner_of(side.model)), self._belongings.tensors)
+
+    def gpu_of(self, side: Contender) -> torch.device | None:
+        """That of its weights or its arguments."""
+        inputs = parts_of(self._inputs.fixed_arguments, "").values()
+        tensors = [*self.tensors(side).values(), *filter(is_tensor, inputs)]
+        return next((tensor.device for tensor in tensors if tensor.is_cuda), None)
+
+    def call(self, side: Contender) -> Called:
+        with self.ready(side) as call:
+            compiles = compile_count()
+            self._timer.synchronize()
+            start_ns = self._timer.now_ns()
+            output = call()
+            self._timer.synchronize()
+            elapsed_ns = self._timer.now_ns() - start_ns
+        side.subject.refuse_lazy(output)
+        if self._changing is None:
+            tensors = self.tensors(side)
+            known = (name for name in self._initial if name in tensors)
+            self._changing = [n for n in known if has_changed(tensors[n], self._initial[n])]
+        draws = RandomState().draws_since(self._random)
+        return Called(output, elapsed_ns, compile_count() != compiles, draws)
+
+    @contextlib.contextmanager
+    def ready(self, side: Contender) -> Iterator[Callable[[], object]]:
+        self._random.restore()  # For what setup draws.
+        args, kwargs = self._inputs.split(self._prepare())
+        self.reset(side)
+        self._random.restore()
+        with side.scope():
+            yield lambda: side.call(*args, **kwargs)
+
+    def reset(self, side: Contender) -> None:
+        """Only what eager changes: a variant may have changed the rest on purpose."""
+        tensors = self.tensors(side)
+        for name in tensors.keys() & set(self._changing or ()):
+            put_back(tensors[name], self._initial[name])
+        for tensor in tensors.values():
+            if _gradient(tensor) is not None:
+                tensor.grad = None
+
+    def results(self, side: Contender, output: object) -> Results:
+        """Of the side's last call. The weights' updates stand in for gradients that it cleared."""
+        tensors = self.tensors(side)
+        changing = {name: tensors[name] for name in self._changing or () if name in tensors}
+        if side.recipe is _IN_FLOAT64:  # It changes widened copies of the user's own tensors.
+            changing = {name: one for name, one in changing.items() if name in self._originals}
+        gradients = {
+            f"the gradient of {name}": copy_leaf(gradient)
+            for name, tensor in tensors.items()
+            if (gradient := _gradient(tensor)) is not None
+        }
+        buffers = {f"the buffer {n}": copy_leaf(t) for n, t in changing.items() if not _learns(t)}
+        updates = {
+            f"the update of {name}": copy_leaf(tensor.detach() - self._initial[name].detach())
+            for name, tensor in changing.items()
+            if _learns(tensor) and not gradients
+        }
+        outputs = {} if output is None else take_snapshot(output)
+        return {OUTPUTS: outputs, GRADIENTS: gradients, BUFFERS: buffers, UPDATES: updates}
+
+    def first_non_finite(self, side: Contender) -> str:
+        """Among the tensors that eager changes, and that began finite."""
+        tensors = self.tensors(side)
+        for name in self._changing or ():
+            if name in tensors and _is_finite(self._initial[name]) > _is_finite(tensors[name]):
+                return name
+        return ""
+
+    def _enter(self, contender: Contender) -> Contender:
+        self._held.callback(contender.close)
+        return contender
+
+    def _with_borrowed(self, own: dict[str, Any], borrowed: dict[str, Any]) -> dict[str, Any]:
+        mark = "the user's " if self._originals else ""
+        return {**own, **{mark + name: tensor for name, tensor in borrowed.items()}}
+
+
+def _learns(tensor: torch.Tensor) -> bool:
+    return tensor.requires_grad and tensor.is_leaf
+
+
+def _gradient(tensor: torch.Tensor) -> torch.Tensor | None:
+    return tensor.grad if _learns(tensor) else None
+
+
+def _is_finite(tensor: torch.Tensor) -> bool:
+    return bool(tensor.isfinite().all())

@@ -1,0 +1,141 @@
+"""The variants that have names, and from what a user passes to a recipe for each name."""
+
+import re
+import reprlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from ptiming.compile.copies import as_module
+from ptiming.compile.recipe import UNCOMPILED, Builder, Recipe, compiling, recipe_of
+from ptiming.compile.variant import Variant
+from ptiming.data.errors import nearest
+from ptiming.torch_adapter.compiling import ahead_of_time, dynamo, flags
+
+MOST_VARIANTS = 1000
+
+
+def _of_a_module(build: Builder) -> Builder:
+    return lambda model, args, kwargs: build(as_module(model), args, kwargs)
+
+
+def _in_stance(**stance: Any) -> Recipe:
+    return replace(compiling(), warm_context=lambda: torch.compiler.set_stance(**stance))
+
+
+def _quantised(scheme: str, tolerance: float) -> Recipe:
+    build = partial(ahead_of_time.quantised, scheme)
+    return Recipe(build, tolerance=tolerance, is_for_inference=True, may_change_weights=True)
+
+
+# Besides these, each of Inductor's modes and each registered back end goes by its own name.
+_NAMED: dict[str, Callable[[], Recipe]] = {
+    "nothing": Recipe,
+    "fullgraph": lambda: compiling(fullgraph=True),
+    "dynamic": lambda: compiling(dynamic=True),
+    "dynamic-batch": lambda: compiling(dynamic="batch"),
+    "freezing": lambda: compiling(config={"freezing": True}),
+    "cpp-wrapper": lambda: compiling(options={"cpp_wrapper": True}),
+    "compiled-autograd": lambda: compiling(compiled_autograd=True),
+    "run-only": lambda: replace(compiling(), once_warm=dynamo.run_only),
+    "eager-on-recompile": lambda: _in_stance(stance="eager_on_recompile"),
+    "skip-guards": lambda: _in_stance(skip_guard_eval_unsafe=True),
+    "export": lambda: Recipe(_of_a_module(ahead_of_time.exported)),
+    "aot-inductor": lambda: Recipe(_of_a_module(ahead_of_time.aot_inductor), is_for_inference=True),
+    "nativert": lambda: Recipe(_of_a_module(ahead_of_time.native_runtime), is_for_inference=True),
+    "aot-compile": lambda: Recipe(
+        ahead_of_time.saved_and_loaded, flags.sort_flags({"enable_aot_compile": True})
+    ),
+    "precompile": lambda: Recipe(
+        dynamo.precompiled, flags.sort_flags({"caching_precompile": True})
+    ),
+    "jit-trace": lambda: Recipe(_of_a_module(ahead_of_time.traced)),
+    "int8-weight-only": lambda: _quantised("Int8WeightOnlyConfig", 0.05),
+    "int8-dynamic": lambda: _quantised("Int8DynamicActivationInt8WeightConfig", 0.1),
+    "int4-weight-only": lambda: _quantised("Int4WeightOnlyConfig", 0.5),
+}
+
+
+def named(name: str) -> Recipe:
+    """Letter case, hyphens and underscores do not count, so "AOTInductor" will do."""
+    modes = {mode: partial(compiling, mode=mode) for mode in flags.mode_options()}
+    backends = {one: partial(compiling, backend=one) for one in flags.backend_names()}
+    makers: dict[str, Callable[[], Recipe]] = {**backends, **modes, **_NAMED}
+    loosely = {_squeezed(known): make for known, make in makers.items()}
+    if (make := makers.get(name) or loosely.get(_squeezed(name))) is None:
+        raise ValueError(
+            f"there is no variant {name!r}{nearest(name, makers) or '.'} The known ones are "
+            f"{', '.join(_NAMED)}; the modes {', '.join(modes)}; and the back ends "
+            f"{', '.join(flags.everyday_backend_names())}"
+        )
+    return make()
+
+
+def recipes_for(variants: Any) -> dict[str, Recipe]:
+    if isinstance(variants, str) or callable(variants):
+        variants = [variants]
+    if isinstance(variants, bytes) or not isinstance(variants, Iterable):
+        raise TypeError(
+            'variants must be a list of names, as in ["inductor", "freezing"], or map your own '
+            f"names to keywords or to a Variant, not be a {type(variants).__name__}"
+        )
+    entries = variants.items() if isinstance(variants, Mapping) else map(_with_name, variants)
+    recipes: dict[str, Recipe] = {}
+    for name, variant in entries:
+        if not isinstance(name, str):
+            raise TypeError(f"the names in variants must be strings; pass str({name!r})")
+        if name in recipes:
+            raise ValueError(f'variants holds {name!r} twice; give each a name: {{"a": ...}}')
+        if len(recipes) == MOST_VARIANTS:
+            raise ValueError(f"variants may hold {MOST_VARIANTS:,} at most")
+        recipes[name] = recipe_for(variant, f"variants[{name!r}]")
+    if not recipes:
+        raise ValueError('variants is empty; pass at least one, as in ["inductor"]')
+    return recipes
+
+
+def baseline_for(baseline: object, taken: Iterable[str]) -> tuple[str, Recipe]:
+    """Here "eager" is no compiler at all. Among the variants, it is torch.compile's back end."""
+    if baseline == "eager":
+        names, recipe = ["eager", "uncompiled"], UNCOMPILED
+    else:
+        names, recipe = [baseline] if isinstance(baseline, str) else [], recipe_for(baseline)
+    name = next((one for one in names if one not in taken), "baseline")
+    while name in taken:
+        name = f"({name})"
+    return name, recipe
+
+
+def recipe_for(variant: Any, argument: str = "baseline") -> Recipe:
+    if isinstance(variant, str):
+        return named(variant)
+    try:
+        if isinstance(variant, Mapping):
+            return compiling(**variant)
+        if isinstance(variant, Variant):
+            return recipe_of(variant)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{argument}: {error}") from None
+    if callable(variant) and not isinstance(variant, torch.nn.Module):
+        return compiling(backend=variant)
+    raise TypeError(
+        f"{argument} must be a name, a mapping of torch.compile's keywords, a back end or a "
+        f"Variant, not {reprlib.repr(variant)}"
+    )
+
+
+def _with_name(variant: object) -> tuple[str, object]:
+    if isinstance(variant, str):
+        return variant, variant
+    if callable(variant):
+        return getattr(variant, "__name__", type(variant).__name__), variant
+    raise TypeError(
+        f'{reprlib.repr(variant)} in variants needs a name: pass variants={{"mine": ...}}'
+    )
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[-_ .]", "", name).lower()

@@ -1,0 +1,73 @@
+"""The first call of a variant in a fresh process: with empty caches, and then with what it left."""
+
+import contextlib
+import random
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ptiming.compile.arena import Arena
+from ptiming.compile.recipe import Recipe
+from ptiming.compile.task import Task
+from ptiming.data.build import CompileTime
+from ptiming.data.settings import LONGEST_BUDGET
+from ptiming.isolation.children.environment import Environment
+from ptiming.isolation.children.nursery import Nursery
+from ptiming.isolation.job import inherit_on_import
+from ptiming.isolation.parcel import Parcel, packed
+from ptiming.torch_adapter.compiling import dynamo
+from ptiming.torch_adapter.compiling.phases import cache_variables, compile_phases
+from ptiming.torch_adapter.inheritance import bequeath
+
+_ADVICE = "compile_time=True compiles in fresh processes, so all that it is given must pickle"
+# A cold compile can take many times as long as one in this process did, but not for ever.
+_LEAST_PATIENCE, _TIMES_THE_FIRST_CALL = 1800, 20
+
+
+class CompileTimer:
+    def __init__(self, parcel: Parcel) -> None:
+        self._parcel = parcel
+        self._inheritance = bequeath()
+
+    def time(self, name: str, first_call_ns: int) -> CompileTime:
+        """Raises ChildError."""
+        patience = _LEAST_PATIENCE + _TIMES_THE_FIRST_CALL * first_call_ns * 1e-9
+        nursery = Nursery(
+            random.Random(0), min(patience, LONGEST_BUDGET), [self._parcel.descriptor]
+        )
+        with tempfile.TemporaryDirectory(prefix="ptiming-", ignore_cleanup_errors=True) as folder:
+            environment = Environment(variables=cache_variables(Path(folder)))
+            cold, warm = (
+                self._run(nursery, environment, f"the {state} process", name)
+                for state in ("cold", "warm")
+            )
+        return CompileTime(sum(cold.values()), sum(warm.values()), cold, warm)
+
+    def _run(
+        self, nursery: Nursery, environment: Environment, process: str, name: str
+    ) -> dict[str, float]:
+        with nursery.child(process, environment) as child:
+            child.tell(inherit_on_import, self._inheritance)
+            return child.call(_time_first_call, self._parcel, name)
+
+
+@contextlib.contextmanager
+def compile_timer(task: Task, recipes: Mapping[str, Recipe]) -> Iterator[CompileTimer]:
+    """Refuses now what cannot be sent, and sends the model as it is now."""
+    with packed("the model, its inputs or a variant", (task, recipes), _ADVICE) as parcel:
+        yield CompileTimer(parcel)
+
+
+def _time_first_call(parcel: Parcel, name: str) -> dict[str, float]:
+    task, recipes = parcel.open()
+    dynamo.shares_precompiled = True
+    with contextlib.ExitStack() as held:
+        arena = Arena(task, "eager", held)
+        arena.call(arena.eager)  # So that starting CUDA, say, does not pass for compiling.
+        side = arena.contender(name, recipes[name])
+        first, second, later = (arena.call(side).elapsed_ns * 1e-9 for _ in range(3))
+    seconds = max(0.0, first - later) + max(0.0, second - later)
+    phases = compile_phases()
+    shrink = min(1.0, seconds / (sum(phases.values()) or 1))
+    phases = {phase: shrink * part for phase, part in phases.items()}
+    return {**phases, "other": max(0.0, seconds - sum(phases.values()))}

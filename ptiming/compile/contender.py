@@ -1,0 +1,93 @@
+"""One side: its own model, compiled its own way, in a Dynamo of its own."""
+
+import contextlib
+import reprlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+
+from ptiming.compile.copies import StandIn
+from ptiming.compile.recipe import Recipe
+from ptiming.compile.task import Task
+from ptiming.timers.scopes import Scope
+from ptiming.timers.workload import Subject
+from ptiming.torch_adapter.compiling import UnavailableError, flags
+from ptiming.torch_adapter.compiling.autograd import CompiledBackward
+from ptiming.torch_adapter.compiling.code_cache import CodeCache
+
+
+class Contender:
+    """It is built in its first call, since only that shows what a workload gives the model."""
+
+    def __init__(self, name: str, recipe: Recipe, task: Task, model: Any) -> None:
+        if problem := flags.why_not_in_force(recipe.flags):
+            raise UnavailableError(problem)
+        self.name, self.recipe, self.model = name, recipe, model
+        self.backward: CompiledBackward | None = None
+        self._is_built = recipe.build is None
+        self._cache = CodeCache()
+        self._contexts: list[Scope | None] = [partial(flags.in_force, recipe.flags), recipe.context]
+        if recipe.backward_keywords is not None:
+            self.backward = CompiledBackward(recipe.backward_keywords)
+            self._contexts.append(self.backward.in_force)
+        self._stand_in = self._call = None
+        if recipe.build is not None:
+            # Without a workload, nobody looks at more of it than its call.
+            self._stand_in = StandIn(model if task.workload else _nothing, self._build_and_call)
+        if not task.is_plain_inference:
+            with self.scope():
+                self._call = task.callable_on(getattr(self._stand_in, "model", model), model)
+
+    @property
+    def call(self) -> Callable[..., object]:
+        if self._call is not None:
+            return self._call
+        return self.model if self._stand_in is None else self._stand_in.program
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.call, self.name, self.name, self.scope)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        with self._cache, contextlib.ExitStack() as contexts:
+            for context in filter(None, self._contexts):
+                contexts.enter_context(context())
+            yield
+
+    def finish_warming(self) -> None:
+        if not self._is_built:
+            raise UnavailableError("the workload never calls the model, so nothing was compiled")
+        if self.backward is not None and self.backward.passes == 0:
+            raise UnavailableError("no backward pass ran through it; pass training=True")
+        if self.recipe.once_warm is not None and self._stand_in is not None:
+            with self.scope():
+                self._stand_in.point_at(self.recipe.once_warm(self._stand_in.program))
+        self._contexts.append(self.recipe.warm_context)
+
+    def close(self) -> None:
+        self._cache.clear()
+        if self.backward is not None:
+            self.backward.close()
+        # A class is freed only by a full collection, and would keep the model until then.
+        if self._stand_in is not None:
+            self._stand_in.point_at(_nothing)
+        self.model = self._call = None
+
+    def _build_and_call(self, *args: object, **kwargs: object) -> object:
+        assert self.recipe.build is not None
+        assert self._stand_in is not None
+        if torch.is_grad_enabled() and self.recipe.flags.get(flags.INDUCTOR, {}).get("freezing"):
+            raise UnavailableError("freezing does nothing with gradients on; use torch.no_grad()")
+        program = self.recipe.build(self.model, args, kwargs)
+        if not callable(program):
+            raise TypeError(f"build must return a callable, not {reprlib.repr(program)}")
+        self._stand_in.point_at(program)
+        self._is_built = True
+        return program(*args, **kwargs)
+
+
+def _nothing() -> None:
+    pass

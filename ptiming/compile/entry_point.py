@@ -1,0 +1,84 @@
+"""compare_compile."""
+
+import reprlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from ptiming import timers
+from ptiming.api.running import judge_for, seed_or_fresh
+from ptiming.compile.variant import Variant
+from ptiming.data.settings import Settings
+from ptiming.probes.outputs.judges import FunctionJudge
+from ptiming.results.comparisons import Comparisons
+from ptiming.timers.workload import require_callable
+
+if TYPE_CHECKING:
+    import torch
+
+_Backend: TypeAlias = Callable[..., object]
+_Way: TypeAlias = str | Mapping[str, Any] | Variant | _Backend
+
+
+def compare_compile(
+    model_or_fn: Callable[..., object],
+    args: object = (),
+    *,
+    variants: Iterable[str | _Backend] | Mapping[str, _Way] = ("inductor",),
+    baseline: _Way = "eager",
+    training: bool = False,
+    workload: Callable[[Any], Callable[..., object]] | None = None,
+    compile_time: bool = False,
+    memory: bool = False,
+    kwargs: Mapping[str, object] | None = None,
+    setup: Callable[[], object] | None = None,
+    device: "str | torch.device | None" = None,
+    clock: Literal["wall", "device"] = "wall",
+    budget: float | None = None,
+    precision: float = Settings.precision,
+    margin: float = Settings.margin,
+    confidence: float = Settings.confidence,
+    check: bool | Callable[[Any, Any], object] = True,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> Comparisons:
+    """Which way of compiling is the fastest, is it right, and what does it cost?
+
+    >>> print(ptiming.compare_compile(model, (x,), variants=["inductor", "freezing"]))
+
+    The other keywords are those of `compare_many`, and so is the result. A variant that fails or is
+    wrong is left out of it, and the reason is in its `failures`.
+
+    Args:
+        variants: A list of names or back ends; or a mapping of your own names to those, to
+            torch.compile's keywords or to a `Variant`.
+        baseline: "eager" for the model as it is, or a variant.
+        training: Time forward, a default loss and backward. Otherwise forward, under no_grad.
+        workload: A function of a side's own compiled model that returns the callable to time.
+        compile_time: Also time each variant's compiling in fresh processes, cold and warm.
+        memory: Also measure each side's peak memory.
+
+    Raises:
+        RuntimeError: The baseline is a variant, and failed or is wrong.
+    """
+    # Only now, since these import torch.
+    from ptiming.compile.catalogue import baseline_for, recipes_for
+    from ptiming.compile.contest import Wishes, contest
+    from ptiming.compile.copies import uncompiled
+    from ptiming.compile.task import Task
+
+    require_callable("model_or_fn", model_or_fn)
+    if workload is not None:
+        require_callable("workload", workload)
+    for name, value in ("training", training), ("compile_time", compile_time), ("memory", memory):
+        if value not in (True, False):
+            raise TypeError(f"{name} must be True or False, not {reprlib.repr(value)}")
+    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed), clock)
+    task = Task(uncompiled(model_or_fn), args, kwargs, setup, training, workload, device)
+    judge = judge_for(check, task.workload_of())
+    timers.open_host_timer(task.workload_of(), device, clock)  # Refuses them before any compiling.
+    recipes = recipes_for(variants)
+    recipes = dict([baseline_for(baseline, recipes)]) | recipes
+    wishes = Wishes(
+        judge if isinstance(judge, FunctionJudge) else bool(check), compile_time, memory, progress
+    )
+    return Comparisons(contest(task, recipes, settings, wishes))

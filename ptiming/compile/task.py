@@ -1,0 +1,67 @@
+"""What every side is to do."""
+
+import contextlib
+import inspect
+import reprlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ptiming.compile.training import training_step
+from ptiming.timers.workload import Subject, Workload, add_blame, require_callable
+
+
+@dataclass(frozen=True)
+class Task:
+    model: Any
+    args: object = ()
+    kwargs: Mapping[str, object] | None = None
+    setup: Callable[[], object] | None = None
+    training: bool = False
+    workload: Callable[[Any], Callable[..., object]] | None = None
+    device: object = None
+
+    @property
+    def is_plain_inference(self) -> bool:
+        return not self.training and self.workload is None
+
+    @contextlib.contextmanager
+    def grad_mode(self) -> Iterator[None]:
+        """A workload of the user's runs in the user's own."""
+        with contextlib.ExitStack() as modes:
+            if self.training:
+                modes.enter_context(torch.inference_mode(False))
+            if self.training or self.workload is None:
+                modes.enter_context(torch.set_grad_enabled(self.training))
+            yield
+
+    def callable_on(self, model: Any, original: object) -> Callable[..., object]:
+        if self.workload is None:
+            return training_step(model, original) if self.training else model
+        try:
+            made = self.workload(model)
+        except Exception as error:
+            add_blame(error, "workload")
+            raise
+        if not callable(made):
+            raise TypeError(
+                f"workload must return the callable to time, not {reprlib.repr(made)}; "
+                "write workload=lambda model: lambda: model.generate(ids)"
+            )
+        require_callable("what workload returns", made)
+        return made
+
+    def workload_of(self, *subjects: Subject) -> Workload:
+        """A callable with no parameters has closed over its inputs, and gets none."""
+        if self.workload is not None and subjects and _has_no_parameters(subjects[0].call):
+            return Workload(subjects, (), None, self.setup)
+        return Workload(subjects, self.args, self.kwargs, self.setup)
+
+
+def _has_no_parameters(function: Callable[..., object]) -> bool:
+    try:
+        return not inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return False

@@ -1,0 +1,24 @@
+"""The private names that building a variant needs. Unlike the rest, these import torch's parts."""
+
+import importlib
+from typing import Any
+
+
+class UnavailableError(Exception):
+    """A variant cannot be had here. The message is the whole reason."""
+
+
+def torch_part(path: str, name: str = "") -> Any:
+    """The module `torch.path`, or its attribute `name`."""
+    torch = importlib.import_module("torch")
+    try:
+        module = importlib.import_module(f"torch.{path}")
+        return getattr(module, name) if name else module
+    except (ModuleNotFoundError, AttributeError):
+        missing = ".".join(filter(None, ["torch", path, name]))
+        raise UnavailableError(f"torch {torch.__version__} has no {missing}") from None
+
+
+def counter(group: str, name: str) -> int:
+    # Indexing these default dictionaries would add keys to them.
+    return int(torch_part("_dynamo.utils", "counters").get(group, {}).get(name, 0))

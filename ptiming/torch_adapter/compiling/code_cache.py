@@ -1,0 +1,55 @@
+"""A Dynamo of one's own: compiled entries, recompile counts and the history of shapes.
+
+Dynamo hangs all that it knows of a function on the code object, for every torch.compile to share.
+`isolate_recompiles` is missing from 2.11, hides entries from run-only mode, and leaves them behind.
+A copied entry function is not enough, since a graph break compiles the user's own functions.
+So all of it is swapped out of the code objects, and ours swapped in.
+"""
+
+from collections import defaultdict
+from types import CodeType
+from typing import Any
+
+from ptiming._native import core
+from ptiming.torch_adapter.compiling import torch_part
+
+
+class CodeCache:
+    """Empty at first. While it is entered, what the process compiled outside it is out of sight."""
+
+    def __init__(self) -> None:
+        self._tracker = torch_part("_dynamo.convert_frame", "input_codes")
+        self._profile = torch_part("_dynamo.pgo")
+        self.clear()
+
+    def __enter__(self) -> None:
+        self._swap()
+
+    def __exit__(self, *_: object) -> None:
+        self._swap()
+
+    def clear(self) -> None:
+        """Frees all that it holds. It must not be entered."""
+        self._codes: list[CodeType] = []
+        self._holders: list[CodeType] = []
+        self._newest: object = None
+        self._shapes: Any = defaultdict(self._profile.CodeState)
+
+    def _swap(self) -> None:
+        if self._tracker.seen and self._tracker.seen[-1] is not self._newest:
+            self._adopt_new_codes()
+        core.swap_code_extras(self._codes, self._holders)
+        self._profile._CODE_STATE, self._shapes = self._shapes, self._profile._CODE_STATE
+
+    def _adopt_new_codes(self) -> None:
+        """Whoever was in force when Dynamo met one owns its state. The other side has none."""
+        known = set(map(id, self._codes))
+        for reference in self._tracker.seen:
+            if (code := reference()) is not None and id(code) not in known:
+                self._codes.append(code)
+                self._holders.append(_blank.__code__.replace())
+        self._newest = self._tracker.seen[-1]
+
+
+def _blank() -> None:
+    pass

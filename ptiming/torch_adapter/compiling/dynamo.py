@@ -1,0 +1,103 @@
+"""torch.compile, and its less usual ways to run."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import torch
+
+from ptiming.torch_adapter.compiler import compile_count, compiled_from
+from ptiming.torch_adapter.compiling import UnavailableError, counter, torch_part
+from ptiming.torch_adapter.compiling.code_cache import CodeCache
+from ptiming.torch_adapter.compiling.flags import DYNAMO, flag_is_on
+
+Program: TypeAlias = Callable[..., Any]
+Args: TypeAlias = tuple[Any, ...]
+Kwargs: TypeAlias = dict[str, Any]
+
+# In a process that times its first call, what an earlier one has precompiled is the very point.
+shares_precompiled = False
+
+
+def compile_with(model: Any, keywords: Mapping[str, Any]) -> Program:
+    if options := keywords.get("options"):
+        keywords = {**keywords, "options": dict(options)}  # torch.compile takes some out.
+    with contextlib.ExitStack() as held:
+        if flag_is_on(DYNAMO, "caching_precompile"):
+            held.enter_context(_own_precompile_store())
+        program: Program = torch.compile(model, **keywords)
+        return program
+
+
+def run_only(compiled: Program) -> Program:
+    program: Program = torch_part("_dynamo", "run")(compiled_from(compiled))
+    return program
+
+
+class MarkingBatch:
+    """Marks the batch dimension as dynamic for the length of a call: the tensors are the user's."""
+
+    def __init__(self, compiled: Program) -> None:
+        self.compiled = compiled
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        batched = batched_tensors(args, kwargs)
+        if not batched or len(batched[0]) < 2:
+            raise UnavailableError("it needs a batch of 2 or more: torch fixes a size of 1")
+        with marked(batched, "mark_dynamic"):
+            return self.compiled(*args, **kwargs)
+
+
+def batched_tensors(*inputs: object) -> list[torch.Tensor]:
+    """Those that are as long as the first."""
+    leaves = torch_part("utils._pytree").tree_leaves(inputs)
+    tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.ndim]
+    return [tensor for tensor in tensors if len(tensor) == len(tensors[0])]
+
+
+@contextlib.contextmanager
+def marked(tensors: list[torch.Tensor], marker: str) -> Iterator[None]:
+    before = [dict(vars(tensor)) for tensor in tensors]
+    try:
+        for tensor in tensors:
+            own = {name: value.copy() for name, value in vars(tensor).items() if type(value) is set}
+            vars(tensor).update(own)
+            torch_part("_dynamo.decorators", marker)(tensor, 0)
+        yield
+    finally:
+        for tensor, attributes in zip(tensors, before, strict=True):
+            tensor.__dict__ = attributes
+
+
+def precompiled(model: Any, args: Args, kwargs: Kwargs) -> Program:
+    """Compiled, saved, forgotten and loaded. caching_precompile must be on."""
+    with _own_precompile_store():
+        with contextlib.ExitStack() as held:
+            held.callback((scratch := CodeCache()).clear)
+            held.enter_context(scratch)
+            torch.compile(model)(*args, **kwargs)
+            context = torch_part("_dynamo.precompile_context", "PrecompileContext")
+            context.save_to_dynamo_cache()
+            context.clear()
+        hits, compiles = counter("dynamo_cache", "dynamo_cache_hit"), compile_count()
+        program: Program = torch.compile(model)
+    program(*args, **kwargs)
+    if counter("dynamo_cache", "dynamo_cache_hit") == hits or compile_count() != compiles:
+        raise UnavailableError("torch could not load what it had saved, and compiled it again")
+    return program
+
+
+@contextlib.contextmanager
+def _own_precompile_store() -> Iterator[None]:
+    """torch's is keyed on the function's source alone, and would give any variant's code."""
+    if shares_precompiled:
+        yield
+        return
+    store = torch_part("_dynamo.package", "DynamoCache")
+    with tempfile.TemporaryDirectory(prefix="ptiming-") as folder:
+        store.path_prefix = lambda: folder
+        try:
+            yield
+        finally:
+            del store.path_prefix

@@ -1,0 +1,115 @@
+"""The compiler's settings, modes and back ends, by the names that people write."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+from ptiming.data.errors import nearest
+from ptiming.torch_adapter.compiling import torch_part
+
+# For each of torch's config modules, the values to set.
+Flags: TypeAlias = Mapping[str, Mapping[str, object]]
+
+DYNAMO, INDUCTOR = "_dynamo.config", "_inductor.config"
+_HOMES = {
+    "dynamo": DYNAMO,
+    "inductor": INDUCTOR,
+    "functorch": "_functorch.config",
+    "compiler": "compiler.config",
+}
+_SUCCESSORS = {
+    "allow_complex_guards_as_runtime_asserts": "prefer_deferred_runtime_asserts_over_guards"
+}
+
+
+def sort_flags(config: Mapping[str, object]) -> Flags:
+    """By their modules. A name may be bare, or begin as in `dynamo.` or `torch._dynamo.config.`."""
+    flags: dict[str, dict[str, object]] = {}
+    for written, value in config.items():
+        home, name = _locate(written)
+        _check_value(written, _read(home, name), value)
+        flags.setdefault(home, {})[name] = value
+    return flags
+
+
+@contextlib.contextmanager
+def in_force(flags: Flags) -> Iterator[None]:
+    """Not config.patch, which makes a class each time: that would cool caches on each switch."""
+    with contextlib.ExitStack() as earlier:
+        for home, values in flags.items():
+            config = torch_part(home)
+            for name, value in values.items():
+                earlier.callback(setattr, config, name, getattr(config, name))
+                setattr(config, name, value)
+        yield
+
+
+def why_not_in_force(flags: Flags) -> str:
+    """Some environment variables overrule whatever is set."""
+    with in_force(flags):
+        for home, values in flags.items():
+            for name, value in values.items():
+                if (found := _read(home, name)) is not value and found != value:
+                    return f"{name} stays {found!r}, since the environment forces that"
+    return ""
+
+
+def is_flag(name: str) -> bool:
+    return any(name in _names(home) for home in _HOMES.values())
+
+
+def flag_is_on(home: str, name: str) -> bool:
+    return bool(getattr(torch_part(home), name, False))
+
+
+def check_inductor_options(options: Mapping[str, object]) -> None:
+    known = [*_names(INDUCTOR), "guard_filter_fn", "use_aoti"]
+    for name in options:
+        if str(name).replace("-", "_") not in known:
+            raise ValueError(f"Inductor has no option {name!r}{nearest(str(name), known)}")
+
+
+def backend_names() -> list[str]:
+    return list(torch_part("compiler").list_backends(exclude_tags=()))
+
+
+def everyday_backend_names() -> list[str]:
+    return sorted({"eager", "aot_eager", *torch_part("compiler").list_backends()})
+
+
+def mode_options() -> dict[str, dict[str, Any]]:
+    return dict(torch_part("_inductor", "list_mode_options")())
+
+
+def _locate(written: str) -> tuple[str, str]:
+    prefix, _, rest = written.removeprefix("torch.").lstrip("_").partition(".")
+    name = rest.removeprefix("config.") if prefix in _HOMES else written
+    searched = {prefix: _HOMES[prefix]} if prefix in _HOMES else _HOMES
+    found = {short: home for short, home in searched.items() if name in _names(home)}
+    # An alias is the same setting under a second name.
+    owners = [short for short, home in found.items() if not _names(home)[name].alias]
+    if len(owners) > 1:
+        choices = " or ".join(f'"{short}.{name}"' for short in owners)
+        raise ValueError(f"the flag {written!r} is ambiguous: write {choices}")
+    if found:
+        return found[(owners or list(found))[0]], name
+    known = [flag for home in searched.values() for flag in _names(home)]
+    hint = nearest(_SUCCESSORS.get(name, name), known, cutoff=0)
+    raise ValueError(f"torch {torch_part('version').__version__} has no flag {written!r}{hint}")
+
+
+def _check_value(written: str, present: object, value: object) -> None:
+    if isinstance(present, bool) and isinstance(value, str):
+        raise TypeError(f"the flag {written!r} takes True or False; {value!r} would read as True")
+
+
+def _names(home: str) -> Mapping[str, Any]:
+    names: Mapping[str, Any] = torch_part(home)._config
+    return names
+
+
+def _read(home: str, name: str) -> object:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Of a deprecated one, which is for its use to give.
+        return getattr(torch_part(home), name)

@@ -1,0 +1,41 @@
+"""Where the compiler's time went, and where it keeps what would save it that time."""
+
+from pathlib import Path
+
+from ptiming.torch_adapter.compiling import torch_part
+
+# Timers that nest: each phase is its own, less the next one's.
+_NESTED = {
+    "Dynamo": ("_compile.compile_inner", "bw_compiler"),
+    "AOTAutograd": ("OutputGraph.call_user_compiler", "bw_compiler"),
+    "Inductor": ("compile_fx_inner",),
+    "kernels": ("PyCodeCache.load_by_key_path", "AotCodeCompiler.compile"),
+}
+
+
+def compile_phases() -> dict[str, float]:
+    """Seconds, since the process began."""
+    timers = torch_part("_dynamo.utils", "compilation_time_metrics")
+    print(
+        {k: round(sum(v), 2) for k, v in timers.items() if sum(v) > 0.02},
+        file=open("/tmp/w/phases.log", "a"),
+    )
+    phases, inner = {}, 0.0
+    for phase, names in reversed(_NESTED.items()):
+        whole = sum(sum(times) for name, times in timers.items() if name.endswith(names))
+        phases[phase], inner = max(0.0, whole - inner), max(inner, whole)
+    return dict(reversed(phases.items()))
+
+
+def cache_variables(folder: Path) -> dict[str, str]:
+    """For a process whose every cache is to be in `folder`, which must exist."""
+    return {
+        "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"),
+        "TRITON_CACHE_DIR": str(folder / "triton"),
+        "CUDA_CACHE_PATH": str(folder / "cuda"),
+        "TMPDIR": str(folder),  # Inductor's precompiled headers ignore its cache directory.
+        "CCACHE_DIR": str(folder / "ccache"),
+        "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": "0",
+        "TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE": "0",
+        "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE": "0",
+    }

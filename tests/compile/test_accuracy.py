@@ -1,0 +1,173 @@
+"""Wrong variants are set aside, and right ones are not."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ptiming
+from ptiming.compile.accuracy import OUTPUTS, Rule, why_wrong
+from ptiming.probes.outputs.snapshot import Numbers
+from tests.compile.models import Net, Spy, batch, contest, status
+from tests.helpers import codes, prose
+
+
+def outputs(values, dtype="float32"):
+    return {OUTPUTS: {"output": Numbers(values, dtype)}}
+
+
+@given(st.integers(0, 99), st.floats(-6, 6), st.floats(-2.5, -1), st.sampled_from([0.3, 1, 1.5, 5]))
+def test_the_rule_allows_twice_eagers_error_at_any_scale(seed, scale, noise, times):
+    draw = np.random.default_rng(seed).normal
+    exact = draw(size=2000) * 10**scale
+    eager, found = (exact + draw(size=2000) * 10 ** (scale + noise) * k for k in (1, times))
+    problem = why_wrong(outputs(eager), outputs(found), lambda: outputs(exact), Rule())
+    assert bool(problem) == (times > 2)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda y: y * 1.01, "output has a relative RMS error of 0.01 against float64"),
+        (lambda y: y * torch.nan, "output holds NaN"),
+        (lambda y: y[1:], "has shape (5, 4), and (6, 4) in eager"),
+        (lambda y: y.double(), "output is float64, and float32 in eager"),
+    ],
+)
+def test_a_wrong_variant_gets_a_row_and_is_not_timed(spoil, reason):
+    result = contest(Net().eval(), {"bad": Spy(spoil=spoil), "good": Spy()})
+    assert (list(result), list(result.failures)) == (["good"], ["bad"])
+    assert reason in result.failures["bad"]
+    assert "bad wrong" in prose(result)
+    accuracy = result["good"].candidate.accuracy
+    assert accuracy.against_eager == 0 < accuracy.against_float64 == accuracy.eager_against_float64
+
+
+def test_small_outputs_do_not_hide_under_the_tolerance():
+    result = contest(lambda x: x * 1e-6, {"bad": Spy(spoil=lambda y: y * 2)})
+    assert list(result.failures) == ["bad"]
+
+
+@pytest.mark.parametrize("right_calls", [1, 4])
+def test_one_that_goes_wrong_later_is_caught(right_calls):
+    count = itertools.count(1)
+    late = Spy(spoil=lambda y: y + (next(count) > right_calls))
+    result = contest(Net().eval(), {"late": late})
+    assert (list(result), result.winner) == ([], None)
+    assert ("after the timing" in result.failures["late"]) == (right_calls == 4)
+
+
+def doubling_gradients(y):
+    return 2 * y - y.detach() if y.requires_grad else y
+
+
+def sgd(model, clears=False):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+    x = batch()  # Closed over, so it stays single in the float64 run.
+
+    def step():
+        optimizer.zero_grad()
+        with torch.autocast("cpu", enabled=not clears):
+            loss = model(x).square().mean()
+        loss.backward()
+        optimizer.step()
+        if clears:
+            optimizer.zero_grad()
+
+    return step
+
+
+@pytest.mark.parametrize(
+    ("keywords", "reason"),
+    [
+        ({"training": True}, "the gradient of first.weight has"),
+        ({"workload": sgd}, "the gradient of first.weight has"),
+        ({"workload": lambda model: sgd(model, clears=True)}, "the update of first.weight has"),
+    ],
+)
+def test_wrong_gradients_behind_a_right_output(keywords, reason):
+    result = contest(Net(), {"bad": Spy(spoil=doubling_gradients), "good": "aot_eager"}, **keywords)
+    assert reason in result.failures["bad"]
+    assert "against float64" in result.failures["bad"]
+    assert status(result, "good") == "match"
+
+
+def test_wrong_buffers():
+    def forgetful(model, args, kwargs):
+        model.norm.momentum = 0.5
+        return model
+
+    result = contest(Net(), {"bad": ptiming.Variant(forgetful)}, training=True)
+    assert "the buffer norm.running_mean has" in result.failures["bad"]
+
+
+def test_dropout_is_judged_only_if_it_draws_the_same_numbers():
+    def drawing_more(model, args, kwargs):
+        return lambda x: model(x + 0 * torch.rand(1))
+
+    variants = {
+        "same": "aot_eager",
+        "other": ptiming.Variant(drawing_more),
+        "bad": Spy(spoil=lambda y: y + 1),
+        "nan": ptiming.Variant(lambda model, *_: lambda x: model(x) * torch.rand(1) * torch.nan),
+    }
+    result = contest(Net(dropout=0.5), variants, training=True)
+    assert [status(result, name) for name in result] == ["match", "not comparable"]
+    assert list(result.failures) == ["bad", "nan"]
+    assert "fallback_random" in prose(result)
+
+
+def test_state_that_all_sides_share_is_not_blamed_on_a_variant():
+    batches = (batch(6) + shift for shift in itertools.count())
+    result = contest(Net().eval(), ["nothing"], workload=lambda model: lambda: model(next(batches)))
+    assert status(result, "nothing") == "not comparable"
+
+
+def test_fresh_and_mutated_inputs_are_alike_for_all():
+    x = batch()
+    for args in lambda: torch.randn(6, 8), x:
+        assert status(contest(lambda x: x.add_(1).sin(), ["eager"], args), "eager") == "match"
+    assert torch.equal(x, batch())
+
+
+def test_a_meant_error_an_own_check_and_none():
+    def variants(**keywords):
+        return {"it": ptiming.Variant(backend=Spy(spoil=lambda y: y * 1.01), **keywords)}
+
+    model = Net().eval()
+    meant = contest(model, variants(tolerance=0.02))["it"].candidate.accuracy
+    assert meant.against_eager == pytest.approx(0.01, rel=0.01)
+    assert not contest(model, variants(tolerance=0.005))
+    assert contest(model, variants(), check=lambda a, b: torch.allclose(a, b, rtol=0.02))
+    assert "returned False" in contest(model, ["eager"], check=lambda a, b: False).failures["eager"]
+    assert status(contest(model, variants(), check=False), "it") == "not checked"
+
+
+def test_without_float64_eager_alone_decides():
+    def single_only(x):
+        assert x.sin().dtype == torch.float32
+        return x.sin()
+
+    result = contest(single_only, {"bad": Spy(spoil=lambda y: y * 1.01), "good": "eager"})
+    assert (list(result), result["good"].candidate.accuracy.against_float64) == (["good"], None)
+    assert "Unavailable (a float64 reference)" in prose(result)
+
+
+@pytest.mark.parametrize("rate", [0, 1e4])
+def test_drift_to_nan_is_reported(rate, exact):
+    def workload(model):
+        optimizer = torch.optim.SGD(model.parameters(), lr=rate)
+
+        def step(x):
+            exact.work(1e-3)
+            optimizer.zero_grad()
+            model(x).square().mean().backward()
+            optimizer.step()
+
+        return step
+
+    result = contest(torch.nn.Linear(8, 4), ["nothing"], workload=workload, budget=0.1)
+    assert codes(result["nothing"]).count("diverged") == (2 if rate else 0)

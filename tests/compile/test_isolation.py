@@ -1,0 +1,216 @@
+"""Each variant runs its own code, and the user's things stay as they were."""
+
+import copy
+import gc
+import random
+import weakref
+
+import numpy as np
+import pytest
+import torch
+import torch._dynamo
+import torch._inductor.config
+
+import ptiming
+from ptiming.torch_adapter.compiler import compile_count, stance
+from tests.compile.models import Broken, Net, Spy, batch, contest, helper
+from tests.helpers import codes
+
+entries_of = torch._dynamo.eval_frame._debug_get_cache_entry_list
+
+
+def tagging(ran):
+    """One back end for all variants. Its code remembers a flag's value from when it compiled."""
+
+    def backend(graph, inputs):
+        compiled_under = torch._inductor.config.unroll_reductions_threshold
+
+        def run(*args):
+            ran.add((compiled_under, torch._inductor.config.unroll_reductions_threshold))
+            return graph(*args)
+
+        return run
+
+    return backend
+
+
+@pytest.mark.parametrize(("model", "graphs"), [(Net, 1), (Broken, 4), (lambda: torch.nn.Tanh(), 1)])
+def test_more_variants_than_the_limit_differ_only_in_a_flag(model, graphs):
+    backend, tags = tagging(ran := set()), range(100, 102 + torch._dynamo.config.recompile_limit)
+    flag = "unroll_reductions_threshold"
+    variants = {str(tag): ptiming.Variant(backend=backend, config={flag: tag}) for tag in tags}
+    result = contest(model().eval(), variants)
+    assert ran == {(tag, tag) for tag in tags}
+    assert [side.graphs.count for side in result._recording.sides[1:]] == [graphs] * len(tags)
+    assert torch._inductor.config.unroll_reductions_threshold not in tags
+
+
+@pytest.mark.parametrize("name", ["run-only", "eager-on-recompile", "skip-guards"])
+def test_run_only_modes_take_no_other_variants_code(name, monkeypatch):
+    own, other = Spy(look=stance), Spy()
+    real = torch.compile
+    monkeypatch.setattr(torch, "compile", lambda f, backend=own: real(f, backend=backend))
+    calls = {}
+
+    def counting(model):
+        def call(x):
+            calls[id(model)] = calls.get(id(model), 0) + 1
+            return model(x)
+
+        return call
+
+    result = contest(Broken(), {name: name, "other": other}, workload=counting)
+    assert list(result) == [name, "other"]
+    assert [len(own.ran), len(other.ran)] == [4 * count for count in list(calls.values())[1:]]
+    assert own.ran[-1] == ("eager_on_recompile" if name == "eager-on-recompile" else "default")
+    assert stance() == "default"
+
+
+def test_a_sweep_meets_no_limit_and_compiles_each_shape_statically():
+    model, spy = Broken(), Spy()
+    for size in range(2, 4 + torch._dynamo.config.recompile_limit):
+        result = contest(model, {"spy": spy}, batch(size), budget=0)
+        assert result._recording.sides[1].graphs.count == 4
+    assert all(isinstance(one, torch.Tensor) for inputs in spy.inputs for one in inputs)
+
+
+def test_the_users_compiled_code_is_neither_used_nor_touched():
+    torch.compiler.reset()
+    model, spy = Broken(), Spy()
+    compiled = torch.compile(model, backend=spy)
+    compiled(batch())
+    before = [len(entries_of(code)) for code in (Broken.forward.__code__, helper.__code__)]
+
+    result = contest(compiled, {"same": spy}, batch(5))
+    assert (len(spy.compiled), result._recording.sides[0].graphs.count) == (8, 0)
+    assert before == [len(entries_of(code)) for code in (Broken.forward.__code__, helper.__code__)]
+    compiles = compile_count()
+    compiled(batch())
+    assert compile_count() == compiles
+
+
+def test_one_variant_at_its_limit_leaves_the_next_free():
+    sizes = range(2, 5)
+    static = {"backend": "eager", "dynamic": False, "config": {"recompile_limit": 1}}
+    result = contest(
+        Net().eval(),
+        {"static": static, "dynamic": {"backend": "eager", "dynamic": True}},
+        workload=lambda model: lambda: [model(batch(size)) for size in sizes],
+    )
+    assert "recompile-limit" in codes(result["static"])
+    assert result._recording.sides[2].graphs.count == len(sizes)
+    assert result.winner != "static"
+
+
+def state_of(model):
+    gradients = [None if one.grad is None else one.grad.tolist() for one in model.parameters()]
+    return {name: one.tolist() for name, one in model.state_dict().items()}, gradients
+
+
+def random_state():
+    return torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
+
+
+@pytest.mark.parametrize("wrap", [lambda net: net, lambda net: lambda x: net(x)])
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_model_its_gradients_and_random_state_stay(wrap, fails):
+    net, x = Net(dropout=0.5), batch().requires_grad_()
+    net(x).sum().backward()
+    before, attributes = (state_of(net), x.grad.tolist(), random_state()), set(vars(net))
+
+    def setup():
+        setup.calls += 1
+        random.random(), np.random.rand()  # noqa: NPY002
+        if fails and setup.calls == 12:
+            raise KeyboardInterrupt
+
+    setup.calls = 0
+    try:
+        contest(wrap(net), ["aot_eager"], x, training=True, setup=setup)
+    except KeyboardInterrupt:
+        assert fails
+    assert (state_of(net), x.grad.tolist(), random_state()) == before
+    assert set(vars(net)) == attributes
+
+
+def test_a_function_that_steps_the_users_optimizer():
+    net = Net()
+    optimizer = torch.optim.SGD(net.parameters(), lr=0.01, momentum=0.9)
+
+    def step(x):
+        optimizer.zero_grad()
+        net(x).square().mean().backward()
+        optimizer.step()
+
+    step(batch())
+    before = state_of(net), str(copy.deepcopy(optimizer.state_dict()))
+    result = contest(step, ["nothing"], workload=lambda function: function)
+    assert not result.failures
+    assert (state_of(net), str(optimizer.state_dict())) == before
+
+
+def test_each_workload_gets_its_own_weights_and_its_methods_run_compiled():
+    model, spy, given = Broken(), Spy(), []
+
+    def workload(own):
+        given.append(own)
+        return own.generate
+
+    result = contest(model, {"a": spy, "b": "nothing"}, workload=workload)
+    assert len({own.first.weight.data_ptr() for own in [model, *given]}) == 4 == len(given) + 1
+    assert all(isinstance(own, Broken) for own in given)
+    assert [side.graphs.count for side in result._recording.sides] == [0, 8, 0]
+
+
+def test_a_hook_runs_once_for_each_call():
+    model = Net().eval()
+    model.register_forward_hook(lambda _, __, output: output + 1)
+    result = contest(model, ["eager"], workload=lambda own: own)
+    assert list(result) == ["eager"]
+
+
+def test_a_dynamic_batch_leaves_no_mark():
+    x, spy = batch(), Spy()
+    result = contest(Net().eval(), {"batch": {"backend": spy, "dynamic": "batch"}}, x)
+    assert [isinstance(one, torch.SymInt) for one in spy.inputs[0]].count(True) == 1
+    assert (len(spy.compiled), vars(x), list(result)) == (1, {}, ["batch"])
+
+
+def test_the_copies_and_their_code_are_freed():
+    copies = []
+    contest(Broken(), ["eager"], workload=lambda own: copies.append(weakref.ref(own.first)) or own)
+    gc.collect()
+    assert [copy() for copy in copies] == [None, None]
+
+
+def test_each_compiled_autograd_uses_its_own_back_end_in_every_timed_call():
+    spies = {name: Spy(look=lambda: torch.is_grad_enabled()) for name in "ab"}
+    variants = {name: {"backend": spy, "compiled_autograd": True} for name, spy in spies.items()}
+    result = contest(Net(), variants, training=True)
+    samples = result._recording.samples
+    for side, spy in enumerate(spies.values(), 1):
+        passes = result._recording.sides[side].build.compiled_backwards
+        assert spy.compiled == [True, False]  # The forward graph, and the backward one.
+        assert spy.ran.count(False) >= passes >= samples["calls"][samples["side"] == side].sum()
+    assert f"Compiled autograd ran {passes:,} backward passes" in " ".join(str(result).split())
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_compiled_autograd_follows_dynamic(dynamic):
+    variant = ptiming.Variant(backend=(spy := Spy()), compiled_autograd=True, dynamic=dynamic)
+    contest(Net(), {"it": variant}, training=True)
+    assert any(isinstance(one, torch.SymInt) for one in spy.inputs[1]) == dynamic
+
+
+def test_compiled_autograd_follows_fullgraph():
+    def workload(model):
+        def step(x):
+            output = model(x)
+            output.register_hook(lambda gradient: torch._dynamo.graph_break())
+            output.sum().backward()
+
+        return step
+
+    both = {"backend": "aot_eager", "compiled_autograd": True}
+    result = contest(Net(), {"a": both, "b": {**both, "fullgraph": True}}, workload=workload)
+    assert (list(result), list(result.failures)) == (["a"], ["b"])
