@@ -47,13 +47,14 @@ def test_a_measurement_prints_its_median_and_interval(exact):
 def test_many_print_as_a_table(exact):
     candidates = {"quick": exact.taking(3e-4, 1), "wrong": exact.taking(7e-4, 2)}
     lines = str(ptiming.compare_many(exact.taking(1e-3, 1), candidates)).splitlines()
-    assert lines[:4] == [
-        "             per call   first call   speedup   95%, this process   verdict",
+    assert lines[:5] == [
+        "quick wins  (95% for all rows together, this process)",
+        "             per call   first call   speedup         interval   verdict",
         "  baseline    1.00 ms      1.00 ms",
-        "  quick        300 µs       300 µs     3.33x      3.33x to 3.34x   faster",
-        "  wrong        700 µs       700 µs     1.43x      1.42x to 1.43x   outputs differ; faster",
+        "  quick        300 µs       300 µs     3.33x   3.33x to 3.34x   faster",
+        "  wrong        700 µs       700 µs     1.43x   1.42x to 1.43x   outputs differ; faster",
     ]
-    assert "outputs-differ: for wrong, output is 1" in lines[6]
+    assert "outputs-differ: for wrong, output is 1" in lines[7]
 
 
 @pytest.mark.parametrize("name", ["[bold]x[/]", "[/oops]", ":smile:", "{0}%s"])

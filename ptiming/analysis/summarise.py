@@ -76,8 +76,8 @@ def break_even(baseline: Timing, candidate: Timing, settings: Settings) -> int |
     # Compiling costs wall time, which a saving of device time may not win back.
     if not candidate.compiled or saving <= 0 or settings.clock == "device":
         return None
-    return max(0, math.ceil((_compile_cost(candidate) - _compile_cost(baseline)) / saving))
+    return max(0, math.ceil((compile_cost(candidate) - compile_cost(baseline)) / saving))
 
 
-def _compile_cost(timing: Timing) -> float:
+def compile_cost(timing: Timing) -> float:
     return max(0.0, timing.side.compiling_ns * 1e-9 - timing.side.compiling_calls * timing.mean)

@@ -5,12 +5,12 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from ptiming.cli import audit, compare, doctor, report
+from ptiming.cli import audit, compare, doctor, report, run
 from ptiming.data.errors import UsageError
 from ptiming.data.units import printable
 from ptiming.isolation.children.child import ChildError
 
-_COMMANDS = {"compare": compare, "audit": audit, "report": report, "doctor": doctor}
+_COMMANDS = {"compare": compare, "run": run, "audit": audit, "report": report, "doctor": doctor}
 _INTERRUPTED = 130
 
 
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_to(commands.add_parser(name, help=command.HELP, description=command.HELP))
     options = parser.parse_args(argv)
     try:
-        options.run(options)
+        return options.run(options) or 0
     except UsageError as error:
         print(f"ptiming: error: {printable(str(error))}", file=sys.stderr)
         return 2
@@ -36,4 +36,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Exception, SystemExit):  # A target that exits has given no result, whatever its status.
         traceback.print_exc()
         return 1
-    return 0

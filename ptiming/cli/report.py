@@ -2,19 +2,30 @@
 
 import argparse
 import importlib.util
+from collections.abc import Iterable
 from pathlib import Path
 
 from ptiming.cli.output import show, show_text, writable
 from ptiming.data.atomic import write_atomically
 from ptiming.data.errors import UsageError
+from ptiming.data.exhibit import Exhibit
+from ptiming.report.outline import Outline
+from ptiming.report.suites import runs_outline, suite_outline
 from ptiming.results.loading import load
 from ptiming.results.printing import Printable, exhibits_of, outline_of
+from ptiming.suite.reading import csv_of_suite, read_scores
 
 HELP = "Print saved results again, as text or Markdown, or draw them on one HTML page."
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", type=Path, help="as `save` wrote them")
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        type=Path,
+        help="as `save` wrote them; or the CSV of a suite, or those of two runs of it",
+    )
     parser.add_argument(
         "--markdown", action="store_true", help="print Markdown, for a pull request"
     )
@@ -26,10 +37,9 @@ def run(options: argparse.Namespace) -> None:
     from ptiming.report import markdown, page, text
 
     out = None if options.html is None else _checked_page(options.html, options.files)
-    results = list(map(_load, options.files))
-    outlines = list(zip(_titles(options.files), map(outline_of, results), strict=True))
+    shown = _shown(options.files)
+    outlines = [(title, outline) for title, outline, _ in shown]
     if out is not None:
-        shown = [(*one, exhibits_of(result)) for one, result in zip(outlines, results, strict=True)]
         write_atomically(out, [page.page(shown)])
     if options.markdown:
         show_text(markdown.document(outlines))
@@ -37,11 +47,29 @@ def run(options: argparse.Namespace) -> None:
         show(text.document(outlines))
 
 
+def _shown(files: list[Path]) -> list[tuple[str, Outline, Iterable[Exhibit]]]:
+    sheets = [csv_of_suite(file) for file in files]
+    suites = {sheet: read_scores(sheet) for sheet in sheets if sheet}
+    titles = _titles(files)
+    if len(sheets) == 2 and sheets[0] and sheets[1]:
+        return [(" to ".join(titles), runs_outline(suites[sheets[0]], suites[sheets[1]]), ())]
+    shown: list[tuple[str, Outline, Iterable[Exhibit]]] = []
+    for title, file, sheet in zip(titles, files, sheets, strict=True):
+        if sheet:
+            shown.append((title, suite_outline(suites[sheet]), ()))
+        else:
+            result = _load(file)
+            shown.append((title, outline_of(result), exhibits_of(result)))
+    return shown
+
+
 def _checked_page(path: Path, files: list[Path]) -> Path:
     if importlib.util.find_spec("matplotlib") is None:
         raise UsageError("--html draws with matplotlib; install it with the extra: ptiming[plot]")
     out = writable(path, "--html")
-    if out.suffix.lower() == ".json" or out.resolve() in (file.resolve() for file in files):
+    if out.suffix.lower() in (".json", ".csv") or out.resolve() in (
+        file.resolve() for file in files
+    ):
         raise UsageError(f"--html takes the page to write, as in --html out.html, not {path.name}")
     return out
 

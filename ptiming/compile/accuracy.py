@@ -65,9 +65,9 @@ def why_wrong(
     if problem := why_misshapen(eager, found, rule):
         return problem
     for kind, expected in eager.items():
-        given = _aligned(kind, expected, found[kind])
+        given = aligned(kind, expected, found[kind])
         meant = max(rule.meant_error, _UPDATE_TOLERANCE * (kind == UPDATES))
-        floats = dict(_floats(expected))
+        floats = dict(floats_of(expected))
         is_meant = 0 < meant >= _pooled(expected, given).relative
         scale = max((_sums(one, one).rms_size for one in floats.values()), default=1)
         for path, leaf in expected.items():
@@ -85,7 +85,7 @@ def why_wrong(
 def why_misshapen(eager: Results, found: Results, rule: Rule) -> str:
     """What random draws cannot excuse."""
     for kind, expected in eager.items():
-        given = _aligned(kind, expected, found[kind])
+        given = aligned(kind, expected, found[kind])
         for path in [*expected, *given]:
             left, right = expected.get(path), given.get(path)
             if left is None or right is None:
@@ -103,8 +103,8 @@ def why_misshapen(eager: Results, found: Results, rule: Rule) -> str:
 
 def accuracy_of(eager: Results, found: Results, reference: Results | None) -> Accuracy:
     def worst(expected: Results, given: Results) -> float:
-        aligned = {kind: _aligned(kind, one, given[kind]) for kind, one in expected.items()}
-        errors = (_pooled(expected[kind], aligned[kind]).relative for kind in expected)
+        paired = {kind: aligned(kind, one, given[kind]) for kind, one in expected.items()}
+        errors = (_pooled(expected[kind], paired[kind]).relative for kind in expected)
         return max(errors, default=0.0)
 
     if reference is None:
@@ -167,7 +167,7 @@ def _plain_difference(path: str, eager: Leaf, found: Leaf) -> str:
     return difference.replace(" in the baseline", " in eager").replace(" in the candidate", " here")
 
 
-def _aligned(kind: str, expected: Snapshot, given: Snapshot) -> Snapshot:
+def aligned(kind: str, expected: Snapshot, given: Snapshot) -> Snapshot:
     """No gradient is one of zeros. An exported program may pack the same arrays another way."""
     if expected.keys() == given.keys():
         return given
@@ -186,7 +186,7 @@ def _zeros_like(leaf: Leaf) -> Leaf:
     return Numbers(np.broadcast_to(leaf.values.dtype.type(0), leaf.values.shape), leaf.dtype)
 
 
-def _floats(snapshot: Snapshot) -> Iterator[tuple[str, Numbers]]:
+def floats_of(snapshot: Snapshot) -> Iterator[tuple[str, Numbers]]:
     for path, leaf in snapshot.items():
         if isinstance(leaf, Numbers) and leaf.values.dtype.kind in "fc":
             yield path, leaf
@@ -197,7 +197,7 @@ def _is_like(leaf: Leaf | None, other: Numbers) -> bool:
 
 
 def _pooled(expected: Snapshot, given: Snapshot) -> _Sums:
-    pairs = ((leaf, given.get(path)) for path, leaf in _floats(expected))
+    pairs = ((leaf, given.get(path)) for path, leaf in floats_of(expected))
     each = [_sums(leaf, other) for leaf, other in pairs if _is_like(other, leaf)]
     usable = [sums for sums in each if math.isfinite(sums.size)]
     return _Sums(*map(sum, zip(*usable, strict=True)))

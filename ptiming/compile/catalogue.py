@@ -27,7 +27,7 @@ def _in_stance(**stance: Any) -> Recipe:
 
 
 def _quantised(scheme: str, tolerance: float) -> Recipe:
-    build = partial(ahead_of_time.quantised, scheme)
+    build = partial(ahead_of_time.quantised, scheme, then=compiling().build)
     return Recipe(build, tolerance=tolerance, is_for_inference=True, may_change_weights=True)
 
 

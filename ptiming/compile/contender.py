@@ -13,6 +13,7 @@ from ptiming.compile.recipe import Recipe
 from ptiming.compile.task import Task
 from ptiming.timers.scopes import Scope
 from ptiming.timers.workload import Subject
+from ptiming.torch_adapter.compiler import is_dynamo_loaded
 from ptiming.torch_adapter.compiling import UnavailableError, flags
 from ptiming.torch_adapter.compiling.autograd import CompiledBackward
 from ptiming.torch_adapter.compiling.code_cache import CodeCache
@@ -27,8 +28,11 @@ class Contender:
         self.name, self.recipe, self.model = name, recipe, model
         self.backward: CompiledBackward | None = None
         self._is_built = recipe.build is None
-        self._cache = CodeCache()
         self._contexts: list[Scope | None] = [partial(flags.in_force, recipe.flags), recipe.context]
+        self._cache: CodeCache | None = None
+        if recipe.build is not None or is_dynamo_loaded():  # Loading it takes seconds.
+            self._cache = cache = CodeCache()
+            self._contexts.insert(0, lambda: cache)
         if recipe.backward_keywords is not None:
             self.backward = CompiledBackward(recipe.backward_keywords)
             self._contexts.append(self.backward.in_force)
@@ -52,7 +56,7 @@ class Contender:
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
-        with self._cache, contextlib.ExitStack() as contexts:
+        with contextlib.ExitStack() as contexts:
             for context in filter(None, self._contexts):
                 contexts.enter_context(context())
             yield
@@ -68,7 +72,8 @@ class Contender:
         self._contexts.append(self.recipe.warm_context)
 
     def close(self) -> None:
-        self._cache.clear()
+        if self._cache is not None:
+            self._cache.clear()
         if self.backward is not None:
             self.backward.close()
         # A class is freed only by a full collection, and would keep the model until then.

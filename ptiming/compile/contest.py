@@ -30,6 +30,7 @@ class Wishes:
     progress: bool | None = None
     tolerance: float | None = None  # For the accuracy rule.
     times_wrong_ones: bool = False
+    spares_float64: bool = False  # Until a side is not close to eager.
 
 
 def contest(task: Task, recipes: dict[str, Recipe], settings: Settings, wishes: Wishes) -> Trace:
@@ -37,7 +38,8 @@ def contest(task: Task, recipes: dict[str, Recipe], settings: Settings, wishes: 
     with contextlib.ExitStack() as held:
         timer = held.enter_context(compile_timer(task, recipes)) if wishes.compile_time else None
         running = Contest(task, recipes, wishes, held)
-        running.rehearse_all()
+        running.rehearse_eager()
+        running.rehearse_variants()
         trace = running.time_all(settings)
         return running.complete(trace, timer)
 
@@ -54,17 +56,27 @@ class Contest:
         self._unavailable: Unavailable = {}
         self.arena = Arena(task, self._baseline if self._is_against_eager else "eager", held)
         own_check = wishes.check if isinstance(wishes.check, FunctionJudge) else None
-        self.referee = Referee(self.arena, own_check, wishes.tolerance) if wishes.check else None
+        # A workload of the user's is not called once more than it must be.
+        is_sparing = wishes.spares_float64 or task.workload is not None
+        self.referee: Referee | None = None
+        if wishes.check:
+            self.referee = Referee(self.arena, own_check, wishes.tolerance, is_sparing)
 
-    def rehearse_all(self) -> None:
+    def rehearse_eager(self) -> None:
+        try:
+            entry = rehearse(self.arena, self.arena.eager, self.referee, self._wishes.memory)
+        except Exception as error:
+            if not raised_by_user(error):
+                lacks_grad = self.arena.task.is_plain_inference and "grad" in str(error)
+                add_blame(error, "the model itself, with nothing compiled" + _NO_GRAD * lacks_grad)
+            raise
+        if self._is_against_eager:
+            self.entries[self._baseline] = entry
+
+    def rehearse_variants(self) -> None:
         with progress_bar(self._wishes.progress) as observer:
-            observer("first calls of eager", 0.0)
-            eager = self._rehearse_eager()
-            for name, recipe in self._recipes.items():
+            for name, recipe in list(self._recipes.items())[self._is_against_eager :]:
                 observer(f"compiling {name}", 0.0)
-                if name == self._baseline and self._is_against_eager:
-                    self.entries[name] = eager
-                    continue
                 with self._surviving(name):
                     side = self.arena.contender(name, recipe)
                     self.entries[name] = Entry(side)  # So that a failure closes it.
@@ -112,15 +124,6 @@ class Contest:
             unavailable=trace.unavailable | unavailable,
             failures={name: self.failures[name] for name in self._recipes if name in self.failures},
         )
-
-    def _rehearse_eager(self) -> Entry:
-        try:
-            return rehearse(self.arena, self.arena.eager, self.referee, self._wishes.memory)
-        except Exception as error:
-            if not raised_by_user(error):
-                lacks_grad = self.arena.task.is_plain_inference and "grad" in str(error)
-                add_blame(error, "the model itself, with nothing compiled" + _NO_GRAD * lacks_grad)
-            raise
 
     def _look_back(self, entry: Entry) -> None:
         """Has the run changed it?"""

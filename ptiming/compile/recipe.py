@@ -19,9 +19,10 @@ from ptiming.torch_adapter.compiling import flags
 from ptiming.torch_adapter.compiling.dynamo import (
     Args,
     Kwargs,
-    MarkingBatch,
+    Marking,
     Program,
     compile_with,
+    mark_batch,
 )
 from ptiming.torch_adapter.compiling.flags import Flags
 
@@ -64,16 +65,15 @@ def recipe_of(variant: Variant) -> Recipe:
     # torch's own flag would miss a backward() outside the compiled code.
     backward = variant._compiled_autograd or settings.get(flags.DYNAMO, {}).get("compiled_autograd")
     recipe = Recipe(
-        partial(_compile_by_batch if by_batch else _compile, keywords),
+        partial(_compile, keywords),
         settings,
         variant._context,
         backward_keywords=keywords if backward else None,
         tolerance=fraction("tolerance", variant._tolerance),
         is_for_inference=bool(settings.get(flags.INDUCTOR, {}).get("freezing")),
-        once_warm=attrgetter("compiled") if by_batch else None,
     )
     if variant._build is None:
-        return recipe
+        return with_marks(recipe, mark_batch) if by_batch else recipe
     return replace(recipe, build=variant._build, may_change_weights=True)
 
 
@@ -81,8 +81,15 @@ def _compile(keywords: Mapping[str, Any], model: Any, _: Args, __: Kwargs) -> Pr
     return compile_with(model, keywords)
 
 
-def _compile_by_batch(keywords: Mapping[str, Any], model: Any, _: Args, __: Kwargs) -> Program:
-    return MarkingBatch(compile_with(model, keywords))
+def with_marks(recipe: Recipe, mark: Callable[[list[torch.Tensor]], None]) -> Recipe:
+    """`mark` gets the tensors of each call that may compile."""
+    build = recipe.build
+    assert build is not None
+    return replace(
+        recipe,
+        build=lambda *inputs: Marking(build(*inputs), mark),
+        once_warm=attrgetter("compiled"),
+    )
 
 
 def _check_types(variant: Variant) -> None:

@@ -40,10 +40,15 @@ class Referee:
     """It sees each side's call after the warming ones, so state that we cannot reset is alike."""
 
     def __init__(
-        self, arena: Arena, own_check: FunctionJudge | None, tolerance: float | None = None
+        self,
+        arena: Arena,
+        own_check: FunctionJudge | None,
+        tolerance: float | None,
+        is_sparing: bool,
     ) -> None:
         self.unavailable: Unavailable = {}
         self._arena, self._own_check, self._tolerance = arena, own_check, tolerance
+        self._is_sparing = is_sparing
         self._eager: _Kept | None = None
         self._is_steady = False
 
@@ -79,8 +84,7 @@ class Referee:
         if problem and self._own_check is None and (excuse := self._excuse(eager, kept)):
             problem = why_misshapen(eager.results, kept.results, rule)
             return Ruling(OutputCheck("differ" if problem else "not comparable", problem or excuse))
-        # A workload of the user's is not called once more than it must be.
-        is_at_hand = self._arena.task.workload is None or "_reference" in vars(self)
+        is_at_hand = not self._is_sparing or "_reference" in vars(self)
         accuracy = accuracy_of(eager.results, kept.results, self._reference if is_at_hand else None)
         if problem:
             return Ruling(OutputCheck("differ", problem), accuracy)

@@ -24,6 +24,7 @@ class Entry:
 
     side: Contender
     first_call_ns: int = 0
+    warm_call_ns: int = 0
     compiling_ns: list[int] = field(default_factory=list)  # Of each call that compiled.
     outputs: OutputCheck = _UNCHECKED.outputs
     build: Build = field(default_factory=Build)
@@ -55,7 +56,7 @@ def rehearse(arena: Arena, side: Contender, referee: Referee | None, weighs: boo
         if index < CALLS_TO_WARM:
             del called  # Under CUDA graphs, a live output makes the next call record again.
     ruling = _UNCHECKED if referee is None else referee.rule_on(side, called)
-    entry.outputs = ruling.outputs
+    entry.outputs, entry.warm_call_ns = ruling.outputs, called.elapsed_ns
     entry.note(accuracy=ruling.accuracy)
     return entry
 

@@ -18,6 +18,7 @@ class Settings:
     confidence: float = 0.95
     seed: int = 0
     clock: ClockName = "wall"
+    fewest_pairs: int = 1  # They are taken however small the budget.
 
     def __post_init__(self) -> None:
         if not isinstance(self.clock, str) or self.clock not in get_args(ClockName):

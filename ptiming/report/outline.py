@@ -14,14 +14,16 @@ from ptiming.report import gpu, wording
 Tone: TypeAlias = Literal["", "good", "bad", "warn", "dim"]
 Phrase: TypeAlias = tuple[tuple[str, Tone], ...]
 
-_VERDICT_TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "undecided": "warn"}
+VERDICT_TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "undecided": "warn"}
 _OUTCOME_TONES: dict[str, Tone] = {"confirmed": "bad", "cleared": "good"}
-_WORDY_COLUMNS = ("", "verdict", "trials", "cause", "cold compile, by phase")
+_WORDY_COLUMNS = ("", "verdict", "findings", "trials", "cause", "cold compile, by phase")
 
 
 class Grid(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[Phrase]]
+    # For a page to draw beside each row: a ratio, and the two ends of its interval.
+    spans: Sequence[tuple[float, float, float] | None] = ()
 
     def is_numeric(self, column: int) -> bool:
         return self.headers[column] not in _WORDY_COLUMNS
@@ -134,7 +136,7 @@ def warning_phrase(summary: Summary) -> Phrase:
 
 
 def verdict_phrase(text: str, summary: ComparisonSummary) -> Phrase:
-    return phrase(text, _VERDICT_TONES.get(summary.verdict, ""))
+    return phrase(text, VERDICT_TONES.get(summary.verdict, ""))
 
 
 def time_header(conditions: Conditions) -> str:

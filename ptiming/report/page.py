@@ -12,6 +12,7 @@ from ptiming.data.summary import Conditions, Timing
 from ptiming.data.units import duration, percent, printable
 from ptiming.report import wording
 from ptiming.report.outline import Grid, Outline, Phrase, alike_failures, text_of
+from ptiming.report.spans import draw_spans
 
 _MOST_DRAWN = 50
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -169,19 +170,20 @@ def _machine(conditions: Conditions) -> str:
 
 
 def _table(grid: Grid) -> str:
-    def row(tag: str, cells: Iterable[str]) -> str:
+    def row(tag: str, cells: Iterable[str], drawing: str) -> str:
         kinds = ("number" if grid.is_numeric(i) else "words" for i in range(len(grid.headers)))
-        pairs = zip(kinds, cells, strict=True)
-        return (
-            "<tr>"
-            + "".join(f'<{tag} class="{kind}">{cell}</{tag}>' for kind, cell in pairs)
-            + "</tr>"
-        )
+        parts = [
+            f'<{tag} class="{kind}">{cell}</{tag}>' for kind, cell in zip(kinds, cells, strict=True)
+        ]
+        if grid.spans:  # After the interval, or narrow screens would show no figures.
+            parts.insert(grid.headers.index("interval") + 1, f"<{tag}>{drawing}</{tag}>")
+        return f"<tr>{''.join(parts)}</tr>"
 
-    rows = "".join(row("td", map(_phrase, cells)) for cells in grid.rows)
-    return (
-        f'<div class="scroll"><table>{row("th", map(_escaped, grid.headers))}{rows}</table></div>'
-    )
+    scale, drawings = draw_spans(grid.spans) if grid.spans else ("", [""] * len(grid.rows))
+    header = row("th", map(_escaped, grid.headers), scale)
+    pairs = zip(grid.rows, drawings, strict=True)
+    rows = "".join(row("td", map(_phrase, cells), drawing) for cells, drawing in pairs)
+    return f'<div class="scroll"><table>{header}{rows}</table></div>'
 
 
 def _phrase(phrase: Phrase) -> str:

@@ -1,5 +1,6 @@
 """The outline of several candidates against one baseline."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 from ptiming.data.build import WRONG, Build
@@ -39,9 +40,10 @@ def comparisons_outline(
     checks = {wording.outputs(summary) for summary in summaries.values()}
     facts = [*checks] * (len(checks) == 1) + wording.run_facts(conditions, baseline, "pair")
     notes = [facts_phrase(facts)] * bool(summaries) + notes_on(conditions, timings)
+    advised = _nearest_to_a_verdict(summaries)
     names_by_note: dict[str, list[str]] = {}
     for name, summary in summaries.items():
-        if note := _candidate_note(summary, gives_check=len(checks) > 1):
+        if note := _candidate_note(summary, len(checks) > 1, gives_advice=name in advised):
             names_by_note.setdefault(note, []).append(name)
     notes += [phrase(f"{listed(names)}: {note}") for note, names in names_by_note.items()]
     notes += [phrase(f"{name}: ", "bad") + phrase(why) for name, why in failures.items()]
@@ -57,6 +59,13 @@ def comparisons_outline(
         details=_compile_phases(timings),
         parts=[*map(comparison_outline, summaries.values())],
     )
+
+
+def _nearest_to_a_verdict(summaries: Mapping[str, ComparisonSummary]) -> list[str]:
+    """Of the undecided. The others would all ask for hours."""
+    open_ones = {name: one for name, one in summaries.items() if one.verdict == "undecided"}
+    by_distance = sorted(open_ones, key=lambda name: -abs(math.log(open_ones[name].estimate.value)))
+    return by_distance[:_MOST_SPELT_OUT]
 
 
 def _findings(
@@ -161,7 +170,7 @@ def _phases(phases: Mapping[str, float]) -> str:
     return ", ".join(f"{part / whole:.0%} {name}" for name, part in largest if part > whole / 50)
 
 
-def _candidate_note(summary: ComparisonSummary, gives_check: bool) -> str:
+def _candidate_note(summary: ComparisonSummary, gives_check: bool, gives_advice: bool) -> str:
     parts, build = [], summary.candidate.side.build
     if summary.total_disagrees != "no":
         parts.append(f"{factor(summary.total_speedup)} in total.")
@@ -172,4 +181,4 @@ def _candidate_note(summary: ComparisonSummary, gives_check: bool) -> str:
         parts.append(f"Compiled autograd ran {passes:,} backward passes during the timing.")
     if gives_check and summary.outputs.status == "not comparable":
         parts.append(f"Outputs not comparable: {summary.outputs.detail}.")
-    return " ".join([*parts, wording.advice(summary)]).strip()
+    return " ".join([*parts, wording.advice(summary) * gives_advice]).strip()

@@ -38,7 +38,7 @@ class Pairs:
         return is_enough
 
     def _start_afresh(self) -> None:
-        run, self.has_pairs = self._run, False
+        run, self.has_pairs, self._owed = self._run, False, self._run.settings.fewest_pairs
         self._lookout, self._calls = _Lookout(run), np.zeros(len(run.sides), np.int64)
         if run.gpu is not None:
             run.gpu.read(len(run.samples))
@@ -48,22 +48,23 @@ class Pairs:
         run, row = self._run, len(self._run.samples)
         run.announce("sampling")
         round_ns = min(max(self._lookout.sampled_ns / 4, _SHORTEST_ROUND_NS), _LONGEST_ROUND_NS)
-        self._calls += _take_round(run, self._coin, round_ns, is_first=not self.has_pairs)
+        self._calls += _take_round(run, self._coin, round_ns, self._owed)
         run.host.end_round(row, len(run.samples))
-        self.has_pairs = self.has_pairs or _holds_a_turn(run, row)
+        turns = _turns_since(run, row)
+        self.has_pairs, self._owed = self.has_pairs or turns > 0, max(0, self._owed - turns)
         if not self.has_pairs:  # They held compiles.
             run.samples["role"][row:] = int(Role.WARM_UP)
             return False
-        if (turns := turns_before_a_change(run)) is not None:
-            if not (will_do := keep_one_kind(run, turns)):
+        if (alike := turns_before_a_change(run)) is not None:
+            if not (will_do := keep_one_kind(run, alike)):
                 self._start_afresh()
             return will_do
         if run.gpu is not None:
             _look_at_gpu(run, run.gpu)
         run.budget.reserve(self._lookout.analysis_ns)
-        if run.budget.left_ns <= 0 or len(run.samples) >= MAX_SAMPLES:
+        if (run.budget.left_ns <= 0 and not self._owed) or len(run.samples) >= MAX_SAMPLES:
             return True
-        return self._lookout.is_due() and self._look()
+        return self._lookout.is_due() and self._look() and not self._owed
 
     def _look(self) -> bool:
         budget = self._run.budget
@@ -113,7 +114,7 @@ class _Lookout:
         self._due_ns = self._run.budget.spent_ns + rest_ns
 
 
-def _take_round(run: Run, coin: random.Random, round_ns: float, is_first: bool) -> Integers:
+def _take_round(run: Run, coin: random.Random, round_ns: float, owed_turns: int) -> Integers:
     """Returns the calls that each side got."""
     lead_ins = [side.lead_in for side in run.sides]
     most_blocks = _MOST_IN_ROUND // (2 * (len(lead_ins) + sum(lead_ins)))
@@ -122,15 +123,16 @@ def _take_round(run: Run, coin: random.Random, round_ns: float, is_first: bool) 
     sides, roles = with_lead_ins(order, lead_ins, _warm_side(run, int(order[0])))
 
     taken = len(run.take(sides, roles, run.budget.deadline_ns))
-    if is_first:  # However small the budget, every side gets one timed sample.
-        owed = slice(taken, np.flatnonzero(roles == int(Role.PAIRED))[len(lead_ins) - 1] + 1)
+    if owed_turns:
+        timed = np.flatnonzero(roles == int(Role.PAIRED))[: owed_turns * len(lead_ins)]
+        owed = slice(taken, timed[-1] + 1)
         run.take(sides[owed], roles[owed], NEVER_NS)
     return np.bincount(sides) * np.array([pace.batch for pace in run.paces], np.int64)
 
 
-def _holds_a_turn(run: Run, first_row: int) -> bool:
+def _turns_since(run: Run, first_row: int) -> int:
     timed = np.count_nonzero(run.samples["role"][first_row:] == int(Role.PAIRED))
-    return bool(timed >= len(run.sides))
+    return int(timed) // len(run.sides)
 
 
 def _look_at_gpu(run: Run, gpu: GpuWatch) -> None:

@@ -81,10 +81,10 @@ _COMPARISON_RULES = (
 )
 _MEASUREMENT_RULES = (periodic_spikes.in_measurement, *_SHARED_RULES)
 
-_INVALIDATING = frozenset(rule.CODE for rule in (outputs_differ, not_compiled, recompile_limit))
+INVALIDATING = frozenset(rule.CODE for rule in (outputs_differ, not_compiled, recompile_limit))
 _SEEN_IN_A_SCRIPT = frozenset((COMPILE_IN_WINDOW, NOT_INTERLEAVED, TOO_FEW_SAMPLES))
 _OBSERVED = (
-    _INVALIDATING
+    INVALIDATING
     | _SEEN_IN_A_SCRIPT
     | {
         rule.CODE
@@ -128,7 +128,7 @@ def invalidates(finding: Finding, conditions: Conditions) -> bool:
     """Whether it makes the answer meaningless. Such a finding leads the report and fails gates."""
     if finding.code == escaped_work.CODE:
         return conditions.settings.clock == "device"
-    return finding.code in _INVALIDATING
+    return finding.code in INVALIDATING
 
 
 def is_observed(finding: Finding) -> bool:

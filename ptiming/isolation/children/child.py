@@ -32,9 +32,9 @@ _GUARD = "read _; kill -s INT -- -$1; kill -s CONT -- -$1; sleep 1; kill -s KILL
 
 
 class ChildError(Exception):
-    def __init__(self, failure: Failure) -> None:
+    def __init__(self, failure: Failure, has_timed_out: bool = False) -> None:
         super().__init__(str(failure))
-        self.failure = failure
+        self.failure, self.has_timed_out = failure, has_timed_out
 
 
 class Child:
@@ -47,7 +47,9 @@ class Child:
         hash_seed: int,
         patience: float,
         descriptors: Sequence[int] = (),
+        echoes: bool = False,
     ) -> None:
+        self._echoes = echoes  # Whether its output shows as ours.
         self.name = name
         self.patience = patience  # The seconds that it may take over an answer.
         self._stderr = b""
@@ -57,7 +59,7 @@ class Child:
             ours, theirs = socket.socketpair()
             self._channel = Channel(held.enter_context(ours))
             with theirs:
-                self._process = _start(environment, hash_seed, theirs.fileno(), descriptors)
+                self._process = _start(environment, hash_seed, theirs.fileno(), descriptors, echoes)
             held.callback(self._kill)  # In case the guard does not start.
             assert self._process.stderr is not None
             self._errors = held.enter_context(self._process.stderr).fileno()
@@ -99,7 +101,7 @@ class Child:
             try:
                 answer = self._channel.receive(lambda: self._await_bytes(deadline))
             except TimeoutError:
-                raise self._give_up(f"gave no answer in {self.patience:.3g} s") from None
+                raise self._give_up(f"gave no answer in {self.patience:.4g} s", True) from None
             except (EOFError, ConnectionError):
                 self._await_exit(2 * _GRACE_SECONDS)
                 raise self._give_up("closed the socket for its results") from None
@@ -156,6 +158,9 @@ class Child:
             more = os.read(self._errors, 2**16)
         except BlockingIOError:
             return None
+        if self._echoes:
+            with contextlib.suppress(OSError):
+                os.write(2, more)
         self._stderr = (self._stderr + more)[-_STDERR_BYTES:]
         return more
 
@@ -166,12 +171,12 @@ class Child:
                 time.sleep(0.005)
         self._read_stderr()
 
-    def _give_up(self, unless_ended: str) -> ChildError:
+    def _give_up(self, unless_ended: str, has_timed_out: bool = False) -> ChildError:
         ended = self._process.poll() is not None
         self._kill()
         status = self._process.returncode
         what = _ending(status) if ended else f"{unless_ended}, and was killed"
-        return ChildError(self.failure(what, status))
+        return ChildError(self.failure(what, status), has_timed_out and not ended)
 
     def _stop(self) -> None:
         """Gently, so that it can remove its own temporary files."""
@@ -188,14 +193,14 @@ class Child:
 
 
 def _start(
-    environment: Environment, hash_seed: int, channel: int, descriptors: Sequence[int]
+    environment: Environment, hash_seed: int, channel: int, descriptors: Sequence[int], echoes: bool
 ) -> subprocess.Popen[bytes]:
     plan = {"channel": channel, "path": search_path(environment), "packages": lent_packages()}
     return subprocess.Popen(
         [environment.interpreter or sys.executable, _BOOTSTRAP, json.dumps(plan)],
         env=variables_for(environment, hash_seed),
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
+        stdout=None if echoes else subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         pass_fds=(channel, *descriptors),
         start_new_session=True,  # One group to signal, which Ctrl-C does not reach.

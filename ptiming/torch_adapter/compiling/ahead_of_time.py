@@ -10,11 +10,11 @@ from typing import Any
 import torch
 
 from ptiming.torch_adapter.compiling import UnavailableError, torch_part
-from ptiming.torch_adapter.compiling.dynamo import Args, Kwargs, Program
+from ptiming.torch_adapter.compiling.dynamo import Args, Kwargs, Program, tensors_in, trees
 
 
-def exported(model: torch.nn.Module, args: Args, kwargs: Kwargs) -> Program:
-    return torch.export.export(model, args, kwargs).module()
+def exported(model: torch.nn.Module, args: Args, kwargs: Kwargs, strict: bool = False) -> Program:
+    return torch.export.export(model, args, kwargs, strict=strict).module()
 
 
 def aot_inductor(model: torch.nn.Module, args: Args, kwargs: Kwargs) -> Program:
@@ -27,10 +27,15 @@ def aot_inductor(model: torch.nn.Module, args: Args, kwargs: Kwargs) -> Program:
         return program
 
 
-def native_runtime(model: torch.nn.Module, args: Args, kwargs: Kwargs) -> Program:
+def native_runner() -> Any:
     runner = torch_part("_C._nativert", "PyModelRunner")
     if not hasattr(runner, "run"):  # An empty class stands in for it.
         raise UnavailableError(f"this build of torch {torch.__version__} leaves NativeRT out")
+    return runner
+
+
+def native_runtime(model: torch.nn.Module, args: Args, kwargs: Kwargs) -> Program:
+    runner = native_runner()
     package = torch_part("export.pt2_archive._package", "package_pt2")
     with tempfile.TemporaryDirectory(prefix="ptiming-") as folder:
         path = str(Path(folder, "model.pt2"))
@@ -41,13 +46,20 @@ def native_runtime(model: torch.nn.Module, args: Args, kwargs: Kwargs) -> Progra
 
 def saved_and_loaded(model: Any, args: Args, kwargs: Kwargs) -> Program:
     load = torch_part("compiler", "load_compiled_function")
-    compiled: Any = torch.compile(_apply, fullgraph=True)
+    compiled: Any = torch.compile(
+        _apply, fullgraph=True, options={"guard_filter_fn": _tensor_guards}
+    )
     with tempfile.TemporaryDirectory(prefix="ptiming-") as folder:
         path = Path(folder, "function")
         compiled.aot_compile(((model, args, kwargs), {})).save_compiled_function(str(path))
         with path.open("rb") as file:
             loaded = load(file, f_globals=globals())
     return lambda *args, **kwargs: loaded(model, args, kwargs)
+
+
+def _tensor_guards(guards: list[Any]) -> list[bool]:
+    """Many others cannot be saved, and a real model has some of those."""
+    return [guard.guard_type == "TENSOR_MATCH" and not guard.is_global for guard in guards]
 
 
 def _apply(model: Program, args: Args, kwargs: Kwargs) -> object:
@@ -61,8 +73,8 @@ def traced(model: torch.nn.Module, args: Args, kwargs: Kwargs) -> Program:
         if not kwargs and all(isinstance(value, torch.Tensor) for value in args):
             program: Program = trace(model, args)
             return program
-        program = trace(_TakingTensors(model, args, kwargs), _tensors_in(args, kwargs))
-    return lambda *args, **kwargs: program(*_tensors_in(args, kwargs))
+        program = trace(_TakingTensors(model, args, kwargs), tuple(tensors_in(args, kwargs)))
+    return lambda *args, **kwargs: program(*tensors_in(args, kwargs))
 
 
 class _TakingTensors(torch.nn.Module):
@@ -74,27 +86,23 @@ class _TakingTensors(torch.nn.Module):
 
     def forward(self, *tensors: torch.Tensor) -> object:
         given = iter(tensors)
-        args, kwargs = _trees.tree_map_only(torch.Tensor, lambda _: next(given), self._inputs)
+        args, kwargs = trees.tree_map_only(torch.Tensor, lambda _: next(given), self._inputs)
         return self.model(*args, **kwargs)
 
 
-_trees = torch_part("utils._pytree")
-
-
-def _tensors_in(args: Args, kwargs: Kwargs) -> Args:
-    leaves = _trees.tree_leaves((args, kwargs))
-    return tuple(leaf for leaf in leaves if isinstance(leaf, torch.Tensor))
-
-
-def quantised(scheme: str, model: Any, args: Args, kwargs: Kwargs) -> Program:
-    """`model` is changed in place."""
+def torchao() -> Any:
     try:
-        torchao = importlib.import_module("torchao.quantization")
+        return importlib.import_module("torchao.quantization")
     except ImportError as error:
-        raise UnavailableError(f"it needs torchao: pip install torchao ({error})") from None
+        raise UnavailableError(f"quantising needs torchao: pip install torchao ({error})") from None
+
+
+def quantised(scheme: str, model: Any, args: Args, kwargs: Kwargs, then: Any) -> Program:
+    """`model` is changed in place, and `then` builds it."""
     if not isinstance(model, torch.nn.Module):
         raise UnavailableError("it quantises a module, and this is a function")
-    torchao.quantize_(model, getattr(torchao, scheme)())
+    torchao().quantize_(model, getattr(torchao(), scheme)())
     if all(type(weight) is torch.nn.Parameter for weight in model.parameters()):
         raise UnavailableError("torchao found no linear layer that it could quantise")
-    return torch.compile(model)
+    program: Program = then(model, args, kwargs)
+    return program

@@ -16,7 +16,9 @@ Program: TypeAlias = Callable[..., Any]
 Args: TypeAlias = tuple[Any, ...]
 Kwargs: TypeAlias = dict[str, Any]
 
-# In a process that times its first call, what an earlier one has precompiled is the very point.
+trees = torch_part("utils._pytree")
+
+# Where a cold start is compared with a warm one, an earlier process's code is the very point.
 shares_precompiled = False
 
 
@@ -35,39 +37,41 @@ def run_only(compiled: Program) -> Program:
     return program
 
 
-class MarkingBatch:
-    """Marks the batch dimension as dynamic for the length of a call: the tensors are the user's."""
+class Marking:
+    """Marks the inputs' dimensions only for the length of a call: the tensors are the user's."""
 
-    def __init__(self, compiled: Program) -> None:
-        self.compiled = compiled
+    def __init__(self, compiled: Program, mark: Callable[[list[torch.Tensor]], None]) -> None:
+        self.compiled, self._mark = compiled, mark
 
     def __call__(self, *args: object, **kwargs: object) -> object:
-        batched = batched_tensors(args, kwargs)
-        if not batched or len(batched[0]) < 2:
-            raise UnavailableError("it needs a batch of 2 or more: torch fixes a size of 1")
-        with marked(batched, "mark_dynamic"):
+        tensors = tensors_in(args, kwargs)
+        before = [vars(tensor) for tensor in tensors]
+        try:
+            for tensor, attributes in zip(tensors, before, strict=True):
+                tensor.__dict__ = {name: _unshared(value) for name, value in attributes.items()}
+            self._mark(tensors)
             return self.compiled(*args, **kwargs)
+        finally:
+            for tensor, attributes in zip(tensors, before, strict=True):
+                tensor.__dict__ = attributes
 
 
-def batched_tensors(*inputs: object) -> list[torch.Tensor]:
-    """Those that are as long as the first."""
-    leaves = torch_part("utils._pytree").tree_leaves(inputs)
-    tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.ndim]
-    return [tensor for tensor in tensors if len(tensor) == len(tensors[0])]
+def _unshared(value: Any) -> object:
+    return value.copy() if type(value) in (set, dict) else value
 
 
-@contextlib.contextmanager
-def marked(tensors: list[torch.Tensor], marker: str) -> Iterator[None]:
-    before = [dict(vars(tensor)) for tensor in tensors]
-    try:
-        for tensor in tensors:
-            own = {name: value.copy() for name, value in vars(tensor).items() if type(value) is set}
-            vars(tensor).update(own)
-            torch_part("_dynamo.decorators", marker)(tensor, 0)
-        yield
-    finally:
-        for tensor, attributes in zip(tensors, before, strict=True):
-            tensor.__dict__ = attributes
+def mark_batch(tensors: list[torch.Tensor]) -> None:
+    """The first dimension of those that are as long as the first."""
+    size = next((len(tensor) for tensor in tensors if tensor.ndim), 0)
+    if size < 2:
+        raise UnavailableError("it needs a batch of 2 or more: torch fixes a size of 1")
+    for tensor in tensors:
+        if tensor.shape[:1] == (size,):
+            torch_part("_dynamo.decorators", "mark_dynamic")(tensor, 0)
+
+
+def tensors_in(*inputs: object) -> list[torch.Tensor]:
+    return [leaf for leaf in trees.tree_leaves(inputs) if isinstance(leaf, torch.Tensor)]
 
 
 def precompiled(model: Any, args: Args, kwargs: Kwargs) -> Program:

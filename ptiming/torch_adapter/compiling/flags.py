@@ -55,6 +55,10 @@ def why_not_in_force(flags: Flags) -> str:
     return ""
 
 
+def value_of(written: str) -> object:
+    return _read(*_locate(written))
+
+
 def is_flag(name: str) -> bool:
     return any(name in _names(home) for home in _HOMES.values())
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ptiming.torch_adapter.compiling import torch_part
+from ptiming.torch_adapter.compiling.dynamo import trees
 
 _WIDER = {
     torch.float16: torch.float64,
@@ -31,11 +31,8 @@ class Float64(torch.overrides.TorchFunctionMode):
         if name in ("float", "half", "bfloat16"):
             return _widened(args[0])
         if name == "to":
-            args, kwargs = _trees.tree_map_only(torch.dtype, _wider, (args, kwargs))
+            args, kwargs = trees.tree_map_only(torch.dtype, _wider, (args, kwargs))
         return _widened(func(*_widened(args), **_widened(kwargs)))
-
-
-_trees = torch_part("utils._pytree")
 
 
 def _wider(dtype: torch.dtype) -> torch.dtype:
@@ -45,4 +42,4 @@ def _wider(dtype: torch.dtype) -> torch.dtype:
 def _widened(value: Any) -> Any:
     if isinstance(value, torch.Size):
         return value
-    return _trees.tree_map_only(torch.Tensor, lambda one: one.to(_wider(one.dtype)), value)
+    return trees.tree_map_only(torch.Tensor, lambda one: one.to(_wider(one.dtype)), value)

@@ -13,16 +13,17 @@ _NESTED = {
 }
 
 
-def compile_phases() -> dict[str, float]:
-    """Seconds, since the process began."""
+def compile_timers() -> dict[str, float]:
+    """The seconds of each of Dynamo's timers, since the process began."""
     timers = torch_part("_dynamo.utils", "compilation_time_metrics")
-    print(
-        {k: round(sum(v), 2) for k, v in timers.items() if sum(v) > 0.02},
-        file=open("/tmp/w/phases.log", "a"),
-    )
+    return {name: float(sum(times)) for name, times in timers.items()}
+
+
+def compile_phases() -> dict[str, float]:
+    timers = compile_timers()
     phases, inner = {}, 0.0
     for phase, names in reversed(_NESTED.items()):
-        whole = sum(sum(times) for name, times in timers.items() if name.endswith(names))
+        whole = sum(seconds for name, seconds in timers.items() if name.endswith(names))
         phases[phase], inner = max(0.0, whole - inner), max(inner, whole)
     return dict(reversed(phases.items()))
 

@@ -1,0 +1,32 @@
+"""ptiming run --suite NAME --performance --inference --backend inductor ..."""
+
+import argparse
+
+from ptiming.cli.output import show, show_text
+from ptiming.suite.flags import add_flags
+
+HELP = "Measure a suite of models, with the flags and files of PyTorch's benchmarks/dynamo."
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s --performance --inference --backend inductor [--suite NAME] [options]"
+    add_flags(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> int:
+    from ptiming.report.suites import suite_outline
+    from ptiming.report.text import rendered
+    from ptiming.suite.reading import score_of
+    from ptiming.suite.runner import run_suite
+    from ptiming.suite.sheets import Line, csv_line
+
+    del options.run
+    finished = run_suite(options, show_text)
+    rows = finished.rows
+    if options.print_dataframe_summary and rows:
+        show_text("".join([csv_line(rows[0]), *(csv_line(row.values()) for row in rows)]).rstrip())
+    show_text("")
+    show(rendered(suite_outline([score_of(row, Line("the results", [])) for row in rows])))
+    # Under --ci, a checker decides which statuses were expected.
+    return int(any(one.has_died or not (one.has_run or options.ci) for one in finished.outcomes))

@@ -1,0 +1,190 @@
+"""--accuracy and --tolerance, with the statuses of PyTorch's harness."""
+
+import contextlib
+import copy
+import functools
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ptiming.compile.accuracy import (
+    OUTPUTS,
+    Results,
+    Rule,
+    aligned,
+    floats_of,
+    why_misshapen,
+    why_wrong,
+)
+from ptiming.compile.arena import Arena
+from ptiming.compile.contender import Contender
+from ptiming.compile.recipe import UNCOMPILED, Recipe
+from ptiming.data.atomic import replacing
+from ptiming.probes.outputs.snapshot import Numbers, Snapshot, take_snapshot
+from ptiming.suite.inside.loading import moved
+from ptiming.suite.inside.sitting import Sitting, StatusError, failing_as
+from ptiming.suite.jobs import Outcome, file_safe
+from ptiming.suite.models import suite_named
+from ptiming.torch_adapter.compiling import flags
+from ptiming.torch_adapter.compiling.dynamo import trees
+
+_LEAST_COSINE = 0.99
+
+
+def check_accuracy(sitting: Sitting) -> Outcome:
+    job, options = sitting.job, sitting.options
+    with failing_as("eager_1st_run_fail", "eager_1st_run_OOM"):
+        arena = Arena(sitting.task(options.iterations), "eager", sitting.held)
+        eager = _results(arena, arena.eager)
+    with failing_as("eager_2nd_run_fail", "eager_2nd_run_OOM"):
+        again = _results(arena, arena.contender("eager", UNCOMPILED))
+    if path := _first_unequal(eager[OUTPUTS], again[OUTPUTS]):
+        raise StatusError("eager_two_runs_differ", f"{path} differs between two eager runs")
+    del again
+    name, recipe = sitting.candidate()
+    found = _results(arena, arena.contender(name, recipe))
+    _compare_with_saved(sitting, found[OUTPUTS])
+
+    tolerance = suite_named(options.suite).tolerance(job.model.name, job.device, options)
+    rule = Rule(tolerance, recipe.tolerance)
+    if options.cosine:
+        problem = why_misshapen(eager, found, rule) or _why_dissimilar(eager, found, tolerance)
+    else:
+        problem = why_wrong(eager, found, functools.cache(lambda: _in_float64(arena)), rule)
+    if problem and options.minify:
+        problem += _minify(sitting, arena, recipe)
+    if problem and options.skip_accuracy_check:
+        return Outcome("pass_due_to_skip", problem)
+    return Outcome("fail_accuracy" if problem else "pass", problem)
+
+
+def check_invariance(sitting: Sitting) -> Outcome:
+    """The forward pass on the first half of the batch, the first quarter and so on."""
+    whole, loaded = sitting.loaded.batch_size or 0, sitting.loaded
+    if whole < 2:
+        return Outcome("pass_due_to_skip", "the batch has no parts")
+    expected = _forward(sitting)
+    size = whole
+    while size := size // 2:
+
+        def cut(tensor: Any, size: int = size) -> Any:
+            return tensor[:size].contiguous() if tensor.shape[:1] == (whole,) else tensor
+
+        args, kwargs = trees.tree_map_only(torch.Tensor, cut, (loaded.args, loaded.kwargs))
+        with failing_as(f"fail_to_run_at_batch_{size}"):
+            found = _forward(replace(sitting, loaded=replace(loaded, args=args, kwargs=kwargs)))
+        rows: Snapshot = {
+            path: Numbers(leaf.values[:size], leaf.dtype)
+            for path, leaf in expected.items()
+            if isinstance(leaf, Numbers) and leaf.values.shape[:1] == (whole,)
+        }
+        if path := _first_unequal(rows, found):
+            status = f"fail_batch_invariance_at_{size}"
+            return Outcome(
+                "pass_due_to_skip" if sitting.options.skip_accuracy_check else status,
+                f"{path} differs",
+            )
+    return Outcome("pass")
+
+
+def measure_tolerance(sitting: Sitting) -> Outcome:
+    """Of |eager - compiled| / (1 + |eager|), over all elements."""
+    calls = sitting.options.iterations
+    with failing_as("eager_fail_to_run"):
+        loaded = moved(replace(sitting.loaded, module=copy.deepcopy(sitting.loaded.module)), "cpu")
+        on_cpu = replace(sitting, loaded=loaded, job=replace(sitting.job, device="cpu"))
+        with contextlib.ExitStack() as held:
+            arena = Arena(on_cpu.task(calls), "eager", held)
+            eager = _results(arena, arena.eager)
+    arena = Arena(sitting.task(calls), "eager", sitting.held)
+    found = _results(arena, arena.contender(*sitting.candidate()))
+    if problem := why_misshapen(eager, found, Rule(meant_error=1)):
+        return Outcome("fail_accuracy", problem)
+    parts = [np.abs(one - other) / (1 + np.abs(one)) for _, one, other in _pairs(eager, found)]
+    errors = np.concatenate([np.zeros(0), *(part[np.isfinite(part)] for part in parts)])
+    if len(errors) == 0:
+        return Outcome("pass_due_to_skip", "it returns no floating-point numbers")
+    figures = {"max": errors.max(), "mean": errors.mean(), "std": errors.std()}
+    return Outcome("pass", figures={name: float(value) for name, value in figures.items()})
+
+
+def _results(arena: Arena, side: Contender) -> Results:
+    """In training, the step itself returns the gradients, weights and buffers."""
+    with contextlib.closing(side):
+        results = {OUTPUTS: take_snapshot(arena.call(side).output)}
+        side.finish_warming()  # Which fails if it was not what ran.
+        return results
+
+
+def _in_float64(arena: Arena) -> Results | None:
+    with contextlib.suppress(Exception):
+        return _results(arena, arena.reference())
+    return None
+
+
+def _forward(sitting: Sitting) -> Snapshot:
+    options = copy.copy(sitting.options)
+    options.inference, options.training = True, False
+    with contextlib.ExitStack() as held, torch.no_grad():
+        sitting = replace(sitting, options=options)
+        arena = Arena(sitting.task(), "eager", held)
+        return _results(arena, arena.contender(*sitting.candidate()))[OUTPUTS]
+
+
+def _pairs(eager: Results, found: Results) -> list[tuple[str, Any, Any]]:
+    given: Any = aligned(OUTPUTS, eager[OUTPUTS], found[OUTPUTS])
+    return [
+        (path, leaf.values.ravel(), given[path].values.ravel())
+        for path, leaf in floats_of(eager[OUTPUTS])
+    ]
+
+
+def _why_dissimilar(eager: Results, found: Results, tolerance: float) -> str:
+    for path, one, other in _pairs(eager, found):
+        if not np.allclose(other, one, tolerance, tolerance, equal_nan=True):
+            left, right = one.astype(np.complex128), other.astype(np.complex128)
+            lengths = np.linalg.norm(left) * np.linalg.norm(right)
+            cosine = float(np.vdot(left, right).real / (lengths or 1))
+            if not cosine >= _LEAST_COSINE:
+                return f"{path} has a cosine similarity of {cosine:.3f} with eager's"
+    return ""
+
+
+def _first_unequal(expected: Snapshot, found: Snapshot) -> str:
+    for path, leaf in expected.items():
+        other = found.get(path)
+        if isinstance(leaf, Numbers) and not (
+            isinstance(other, Numbers) and np.array_equal(leaf.values, other.values, equal_nan=True)
+        ):
+            return path
+    return ""
+
+
+def _compare_with_saved(sitting: Sitting, found: Snapshot) -> None:
+    """One file can hold several models' results. Reading it runs no code."""
+    options, key = sitting.options, sitting.job.key
+    if file := options.compare_model_outputs_with:
+        if (saved := torch.load(file, weights_only=True).get(key)) is None:
+            raise StatusError("not_bitwise_equivalent", f"{file} has no results of {key}")
+        expected: Snapshot = {path: Numbers(one.numpy(), "") for path, one in saved.items()}
+        if path := _first_unequal(expected, found):
+            raise StatusError("not_bitwise_equivalent", f"{path} is not as in {file}")
+    if file := options.save_model_outputs_to:
+        everyones = torch.load(file, weights_only=True) if Path(file).exists() else {}
+        numbers = {path: leaf for path, leaf in found.items() if isinstance(leaf, Numbers)}
+        everyones[key] = {path: torch.from_numpy(leaf.values) for path, leaf in numbers.items()}
+        with replacing(Path(file)) as scratch:
+            torch.save(everyones, scratch)
+
+
+def _minify(sitting: Sitting, arena: Arena, recipe: Recipe) -> str:
+    folder = sitting.places.folder / f"{file_safe(sitting.job.model.name)}-repro"
+    own = {"repro_after": "dynamo", "repro_level": 4, "debug_dir_root": str(folder)}
+    settings = {**recipe.flags, flags.DYNAMO: {**recipe.flags.get(flags.DYNAMO, {}), **own}}
+    with contextlib.suppress(Exception):  # It raises when it has found the graph.
+        arena.call(arena.contender("minifier", replace(recipe, flags=settings)))
+    script = next(folder.rglob("minifier_launcher.py"), None)
+    return "; no single graph shows it" if script is None else f"; to narrow it down, run {script}"

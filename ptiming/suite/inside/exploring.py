@@ -1,0 +1,42 @@
+"""The experiments that time nothing: coverage, the largest batch, and operators' inputs."""
+
+from collections import Counter
+
+from ptiming.compile.arena import Arena
+from ptiming.data.atomic import write_atomically
+from ptiming.suite.inside.sitting import Sitting, failing_as
+from ptiming.suite.jobs import Outcome, file_safe
+from ptiming.torch_adapter.compiling import harness
+
+
+def measure_coverage(sitting: Sitting) -> Outcome:
+    arena = Arena(sitting.task(), "eager", sitting.held)
+    with failing_as("eager_fail_to_run"):
+        arena.call(arena.eager)
+    side = arena.contender(*sitting.candidate())
+    arena.call(side)
+    with arena.ready(side) as call:
+        figures = harness.coverage_of(call)
+    shares = f"{figures['pct_ops']:.0%} of the operators and {figures['pct_time']:.0%} of the time"
+    return Outcome("pass", figures={**figures}, printed=[f"graphs hold {shares}"])
+
+
+def log_operator_inputs(sitting: Sitting) -> Outcome:
+    arena = Arena(sitting.task(), "eager", sitting.held)
+    with failing_as("eager_fail_to_run"), arena.ready(arena.eager) as call:
+        seen: dict[str, Counter[str]] = harness.operator_inputs(call)
+    phase = "training" if sitting.options.training else "eval"
+    path = sitting.places.csv.with_name(f"{file_safe(sitting.job.model.name)}_{phase}.txt")
+    lines = []
+    for operator, counts in sorted(seen.items()):
+        lines += [f"Operator: {operator}\n", *(f"cnt: {n}, {one}\n" for one, n in counts.items())]
+    write_atomically(path, lines)
+    return Outcome("pass", printed=[f"wrote {path}"])
+
+
+def run_eager(sitting: Sitting) -> Outcome:
+    """To see whether the batch fits."""
+    with failing_as("eager_fail_to_run"):
+        arena = Arena(sitting.task(), "eager", sitting.held)
+        arena.call(arena.eager)
+    return Outcome("pass", printed=[f"{sitting.job.model.name} {sitting.loaded.batch_size}"])

@@ -1,0 +1,93 @@
+"""One model, from a fresh process to its outcome."""
+
+import contextlib
+import datetime
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from ptiming.data.errors import UsageError
+from ptiming.suite.flags import Options
+from ptiming.suite.inside import checking, exploring, performance
+from ptiming.suite.inside.loading import load
+from ptiming.suite.inside.sitting import Sitting, StatusError, failing_as
+from ptiming.suite.inside.statistics import with_statistics
+from ptiming.suite.jobs import Job, Outcome, Places
+from ptiming.suite.models import Loaded
+from ptiming.suite.visit import Seat
+from ptiming.torch_adapter.compiling import harness
+
+# The first whose switch is on.
+_EXPERIMENTS: dict[str, Callable[[Sitting], Outcome]] = {
+    "find_batch_sizes": exploring.run_eager,
+    "log_operator_inputs": exploring.log_operator_inputs,
+    "batch_invariant": checking.check_invariance,
+    "accuracy": checking.check_accuracy,
+    "tolerance": checking.measure_tolerance,
+    "coverage": exploring.measure_coverage,
+    "performance": performance.measure_speedup,
+}
+
+
+def measure_model(job: Job, options: Options, places: Places, seat: Seat) -> Outcome:
+    experiment = next(run for switch, run in _EXPERIMENTS.items() if getattr(options, switch))
+    batch_size: int | None = 0
+    places.folder.mkdir(parents=True, exist_ok=True)
+    places.result(job).unlink(missing_ok=True)  # That of an earlier run.
+    try:
+        with failing_as("fail_to_run"), contextlib.ExitStack() as held:
+            _set_up_torch(job.device, options, seat)
+            loaded = _load(job, options)
+            batch_size = 0 if options.find_batch_sizes else loaded.batch_size
+            held.enter_context(torch.set_grad_enabled(options.training))
+            outcome = experiment(Sitting(job, options, places, loaded, held))
+            batch_size = loaded.batch_size
+    except StatusError as error:
+        if error.__cause__ is not None:
+            traceback.print_exception(error.__cause__)
+        outcome = Outcome(error.status, error.reason)
+    sys.stdout.flush()
+    return with_statistics(replace(outcome, batch_size=batch_size), job, options)
+
+
+def _load(job: Job, options: Options) -> Loaded:
+    with failing_as("eager_fail_to_run"):
+        try:
+            return load(job, options)
+        except (NotImplementedError, UsageError) as error:
+            raise StatusError("model_fail_to_load", str(error)) from None
+
+
+def _set_up_torch(device: str, options: Options, seat: Seat) -> None:
+    """As PyTorch's harness has it."""
+    if threads := options.threads or (
+        seat.ranks > 1 and max(1, torch.get_num_threads() // seat.ranks)
+    ):
+        torch.set_num_threads(threads)
+    is_exact = options.accuracy or options.deterministic
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = not is_exact
+    if is_exact:
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
+        torch.backends.mkldnn.deterministic = True  # type: ignore[attr-defined]
+    if options.ci and options.accuracy and not options.no_translation_validation:
+        harness.validate_translation()
+    if options.verbose or options.print_graph_breaks:
+        harness.show_logs(options.verbose, options.print_graph_breaks)
+    if options.caching_precompile:
+        harness.share_precompiled()
+    if options.multiprocess:
+        if device != "cpu":
+            getattr(torch, device).set_device(seat.rank)
+        torch.distributed.init_process_group(
+            torch.distributed.get_default_backend_for_device(device),
+            store=torch.distributed.FileStore(seat.meeting_file, seat.ranks),
+            rank=seat.rank,
+            world_size=seat.ranks,
+            timeout=datetime.timedelta(seconds=options.timeout),
+        )
+    if device == "cuda" and options.per_process_memory_fraction is not None:
+        torch.cuda.set_per_process_memory_fraction(options.per_process_memory_fraction)

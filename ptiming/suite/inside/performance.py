@@ -1,0 +1,105 @@
+"""--performance: the speedup, the costs, and what may be written beside them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ptiming.analysis.causes import invalidates
+from ptiming.analysis.summarise import compile_cost
+from ptiming.api.running import seed_or_fresh
+from ptiming.compile.contest import Contest, Wishes
+from ptiming.data.atomic import replacing
+from ptiming.data.build import Build
+from ptiming.data.settings import Settings
+from ptiming.data.summary import ComparisonSummary, Timing
+from ptiming.data.units import byte_size
+from ptiming.results.comparison import Comparison
+from ptiming.suite.inside import profiles
+from ptiming.suite.inside.sitting import Sitting, StatusError, failing_as, lacks_memory
+from ptiming.suite.jobs import Outcome, Row, file_safe
+from ptiming.suite.models import suite_named
+
+# Thirty pairs of a quick model are over in a moment, and deserve more for so little.
+_SECONDS_PER_REPEAT, _LONGEST_BUDGET = 0.1, 120
+
+
+def measure_speedup(sitting: Sitting) -> Outcome:
+    job, options = sitting.job, sitting.options
+    tolerance = suite_named(options.suite).tolerance(job.model.name, job.device, options)
+    wishes = Wishes(
+        memory=True, progress=False, tolerance=tolerance, times_wrong_ones=True, spares_float64=True
+    )
+    with failing_as("eager_fail_to_run"):
+        task = sitting.task(options.iterations_per_run)
+        contest = Contest(task, sitting.recipes(), wishes, sitting.held)
+        contest.rehearse_eager()
+    contest.rehearse_variants()
+    _require_no_failure(contest, "warmup_failed")
+    trace = contest.complete(contest.time_all(_settings(sitting, contest)), None)
+    _require_no_failure(contest, "fail_to_run")
+    comparison = Comparison(trace, 1)
+    comparison.save(sitting.places.result(job))
+
+    summary = comparison._summary
+    figures = _figures(summary, options.iterations_per_run)
+    figures |= profiles.take_profiles(sitting, contest)
+    if options.dump_raw_metrics:
+        name = f"-raw_timings-{file_safe(job.model.name)}-{job.device}.npy"
+        times = np.column_stack([summary.baseline.times, summary.candidate.times])
+        with replacing(sitting.places.beside(name)) as scratch, scratch.open("wb") as file:
+            np.save(file, times)
+    invalid = [one for one in summary.findings if invalidates(one, summary.conditions)]
+    status = "fail_accuracy" if summary.outputs.status == "differ" else "pass"
+    reason = invalid[0].message if invalid else ""
+    return Outcome(status, reason, figures=figures, printed=[*_lines(sitting, summary, figures)])
+
+
+def _settings(sitting: Sitting, contest: Contest) -> Settings:
+    options = sitting.options
+    pair_seconds = sum(entry.warm_call_ns for entry in contest.entries.values()) * 1e-9
+    budget = min(options.repeat * max(pair_seconds, _SECONDS_PER_REPEAT), _LONGEST_BUDGET)
+    return Settings(
+        budget if options.budget is None else options.budget,
+        seed=seed_or_fresh(None),
+        fewest_pairs=options.repeat,
+    )
+
+
+def _require_no_failure(contest: Contest, status: str) -> None:
+    for reason in contest.failures.values():
+        raise StatusError("OOM" if lacks_memory(reason) else status, reason)
+
+
+def _figures(summary: ComparisonSummary, calls: int) -> Row:
+    eager_bytes, compiled_bytes = map(_peak_memory, summary.sides.values())
+    return {
+        "speedup": summary.estimate.value,
+        "abs_latency": summary.candidate.median * 1e3 / calls,
+        "compilation_latency": compile_cost(summary.candidate),
+        "compression_ratio": eager_bytes / compiled_bytes if compiled_bytes else 0.0,
+        "eager_peak_mem": eager_bytes / 1e9,
+        "dynamo_peak_mem": compiled_bytes / 1e9,
+        "speedup_low": summary.estimate.interval[0],
+        "speedup_high": summary.estimate.interval[1],
+        "verdict": summary.verdict,
+        "eager_latency": summary.baseline.median * 1e3 / calls,
+        "findings": " ".join(dict.fromkeys(finding.code for finding in summary.findings)),
+    }
+
+
+def _peak_memory(timing: Timing) -> int:
+    return (timing.side.build or Build()).peak_memory or 0
+
+
+def _lines(sitting: Sitting, summary: ComparisonSummary, figures: Row) -> Iterator[str]:
+    """In the forms that PyTorch's CI scripts look for."""
+    options, eager, compiled = sitting.options, figures["eager_latency"], figures["abs_latency"]
+    if options._print_latency_ms:
+        yield f"{eager:.3f} ms, {compiled:.3f} ms, {figures['speedup']:.3f}x"
+    if options.compare_backed_unbacked:
+        yield f"--- {sitting.job.model.name} ---"
+        percent = 100 * (1 / summary.estimate.value - 1)
+        yield f"  => diff: {percent:+.1f}% ({eager:.3f} ms vs {compiled:.3f} ms)"
+    if options.print_memory:
+        sizes = (f"{one.name}: {byte_size(_peak_memory(one))}" for one in summary.sides.values())
+        yield f"memory: {', '.join(sizes)}, ratio: {figures['compression_ratio']:.2f}"

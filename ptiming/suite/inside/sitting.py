@@ -1,0 +1,59 @@
+"""What every experiment on a model is given."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+
+from ptiming.compile.recipe import Recipe
+from ptiming.compile.rehearsal import reason_for
+from ptiming.compile.task import Task
+from ptiming.suite.flags import Options
+from ptiming.suite.inside.recipes import recipes_for
+from ptiming.suite.inside.steps import task_for
+from ptiming.suite.jobs import Job, Places
+from ptiming.suite.models import Loaded
+
+
+class StatusError(Exception):
+    """Ends a model's run with this status."""
+
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(reason)
+        self.status, self.reason = status, reason
+
+
+@dataclass(frozen=True)
+class Sitting:
+    job: Job
+    options: Options
+    places: Places
+    loaded: Loaded
+    held: contextlib.ExitStack
+
+    def task(self, calls: int = 1) -> Task:
+        return task_for(self.loaded, self.job.device, self.options, calls)
+
+    def recipes(self) -> dict[str, Recipe]:
+        return recipes_for(self.options, self.job.device, self.loaded.batch_size)
+
+    def candidate(self) -> tuple[str, Recipe]:
+        return self.recipes().popitem()
+
+
+@contextlib.contextmanager
+def failing_as(status: str, out_of_memory: str = "OOM") -> Iterator[None]:
+    try:
+        yield
+    except StatusError:
+        raise
+    except Exception as error:
+        reason = reason_for(error)
+        raise StatusError(out_of_memory if lacks_memory(reason) else status, reason) from error
+
+
+def lacks_memory(reason: str) -> bool:
+    return reason.startswith((torch.OutOfMemoryError.__name__, "MemoryError")) or (
+        "can't allocate memory" in reason
+    )

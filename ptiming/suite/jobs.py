@@ -1,0 +1,78 @@
+"""One model on one device, and what came of it."""
+
+import re
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+Cell: TypeAlias = str | int | float
+Row: TypeAlias = dict[str, Cell]
+
+PASSED = ("pass", "pass_due_to_skip")
+# The model ran, and this is the answer.
+_WRONG = ("fail_accuracy", "fail_batch_invariance", "not_bitwise", "eager_two_runs_differ")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    file: str = ""  # Where a class of that name is, unless it is a suite's.
+    batch_size: int | None = None  # As the user asked.
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a suite has."""
+
+    usual: list[str]  # Those that run if none is named, in order.
+    skipped: frozenset[str] = frozenset()  # Of those, with these flags.
+    others: frozenset[str] = frozenset()  # Those that run only if named.
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    device: str
+
+    @property
+    def key(self) -> str:
+        return f"{file_safe(self.model.name)}-{self.device}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    reason: str = ""
+    batch_size: int | None = 0
+    figures: Row = field(default_factory=dict)
+    printed: list[str] = field(default_factory=list)
+    tables: dict[str, list[Row]] = field(default_factory=dict)  # Rows for the further CSVs.
+    has_died: bool = False  # Its process crashed, was killed or timed out.
+
+    @property
+    def has_run(self) -> bool:
+        return self.status in PASSED or self.status.startswith(_WRONG)
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where a run writes."""
+
+    csv: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.beside(".ptiming")
+
+    def beside(self, ending: str) -> Path:
+        stem = self.csv.stem if self.csv.suffix.lower() == ".csv" else self.csv.name
+        return self.csv.with_name(stem + ending)
+
+    def result(self, job: Job) -> Path:
+        return self.folder / f"{job.key}.json"
+
+
+def file_safe(name: str) -> str:
+    safe = re.sub(r"[^\w.-]|^\.", "_", name, flags=re.ASCII)[:100]
+    return safe if safe == name else f"{safe}-{zlib.crc32(ascii(name).encode()):08x}"

@@ -1,0 +1,115 @@
+"""The files that a user brings: models, batch sizes, and the speedups of an earlier run."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ptiming.data.errors import UsageError
+from ptiming.suite.jobs import Job, Model
+from ptiming.suite.sheets import Line, column_name, number_in, read_lines, read_records
+
+_NAMES = ("name", "model", "model_name", "models", "benchmark")
+_SIZES = ("batch_size", "batchsize", "batch", "bs", "size")
+_BY_PATH = re.compile(
+    r"path:(?P<file>.+),\s*class:\s*(?P<name>\w+)|class:\s*(?P<early>\w+),\s*path:(?P<late>.+)",
+    re.IGNORECASE,
+)
+
+
+def model_from(written: str, folder: Path, batch_size: int | None = None) -> Model:
+    if not re.match(r"(path|class):", written.strip(), re.IGNORECASE):
+        return Model(written.strip(), batch_size=batch_size)
+    if not (match := _BY_PATH.fullmatch(written.strip())):
+        raise UsageError(f"write path:FILE,class:NAME, not {written!r}")
+    file = (folder / Path((match["file"] or match["late"]).strip()).expanduser()).absolute()
+    if not file.is_file():
+        raise UsageError(f"there is no file {file}")
+    return Model(match["name"] or match["early"], str(file), batch_size)
+
+
+def read_models(path: Path) -> list[tuple[Model, str]]:
+    """Each with the place that names it. A relative file is beside the list."""
+    models = []
+    for line, name, size in _entries(path):
+        batch_size = _batch_size(line, size) if size else None
+        try:
+            models.append((model_from(name, path.parent, batch_size), line.place))
+        except (UsageError, OSError) as error:
+            raise line.refusal(str(error)) from None
+    if not models:
+        raise UsageError(f"{path} names no model")
+    return models
+
+
+class BatchSizes:
+    """By name, in any letter case. The last line wins, as when a search has appended to it."""
+
+    def __init__(self, path: Path) -> None:
+        self._lines = {name.lower(): (line, size) for line, name, size in _entries(path)}
+        for line, size in self._lines.values():
+            if size != "-1":  # A model that does not fit, which matters only if it is run.
+                _batch_size(line, size)
+        if not self._lines:
+            raise UsageError(f"{path} holds no batch size")
+
+    def of(self, name: str) -> int | None:
+        found = self._lines.get(name.lower())
+        return found and _batch_size(*found)
+
+
+class Speedups:
+    def __init__(self, path: Path) -> None:
+        self._by_name: dict[str, dict[str, float]] = {}
+        for line, record in read_records(path, ["name", "speedup"]):
+            speedup = number_in(line, "speedup", record.get("speedup", ""))
+            by_device = self._by_name.setdefault(record.get("name", "").lower(), {})
+            by_device[record.get("dev", "").lower()] = speedup
+
+    def of(self, job: Job) -> float | None:
+        """On the same device, or on the only one that the model ran on."""
+        by_device = self._by_name.get(job.model.name.lower(), {})
+        only = next(iter(by_device.values())) if len(by_device) == 1 else None
+        return by_device.get(job.device, only)
+
+
+def _entries(path: Path) -> Iterator[tuple[Line, str, str]]:
+    """Each line with its name and its batch size, which may be empty."""
+    lines = [Line(line.place, _split(line.cells)) for line in read_lines(path)]
+    for start, line in enumerate(lines):
+        header = list(map(column_name, line.cells))
+        if name := next((header.index(one) for one in _NAMES if one in header), -1) + 1:
+            size = next((header.index(one) for one in _SIZES if one in header), None)
+            if size is None and len(header) == 2:
+                size = 2 - name
+            for row in lines[start + 1 :]:
+                cells = row.cells + [""] * len(header)
+                if any(row.cells[len(header) :]):
+                    raise row.refusal("it has more cells than the header")
+                if row.cells != line.cells:
+                    yield row, cells[name - 1], "" if size is None else cells[size]
+            return
+    for line in lines:
+        cells = [cell for cell in line.cells if cell]
+        if len(cells) > 2:
+            raise line.refusal(f"expected a name and a batch size, not {len(cells)} cells")
+        yield line, cells[0], "".join(cells[1:])
+
+
+def _split(cells: list[str]) -> list[str]:
+    """path:FILE,class:NAME is one cell. A lone cell may have its own separator, or a space."""
+    text = ",".join(cells)
+    if match := re.fullmatch(r"((?:path|class):.+?)(?:[,; \t]+([-\d.]+))?,*", text, re.IGNORECASE):
+        return [match[1], match[2] or ""]
+    if any(cells[1:]):
+        return [re.sub(r"\s+#.*", "", cell) for cell in cells]
+    return re.split(r"\s*[;\t]\s*|\s+", re.sub(r"\s+#.*", "", cells[0]), maxsplit=1)
+
+
+def _batch_size(line: Line, text: str) -> int:
+    # 1.000 is one, or a thousand.
+    match = re.fullmatch(r"\+?(\d{1,9})([.,](0|00|0000+))?", text)
+    if not match or int(match[1]) == 0:
+        raise line.refusal(
+            f"the batch size must be a whole number above 0, such as 1024, not {text[:40]!r}"
+        )
+    return int(match[1])

@@ -1,0 +1,131 @@
+"""What the flags mean together: what they imply, what they rule out, and where the output goes."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from ptiming.data.errors import UsageError, nearest
+from ptiming.suite.flags import (
+    EXPERIMENTS,
+    MODES,
+    NEEDLESS,
+    PHASES,
+    REFUSED,
+    Options,
+    supported_flags,
+)
+
+SUITES = ("builtin", "torchvision", "timm", "huggingface", "torchbench")
+_SUITE_ALIASES = {"timm_models": "timm", "hf": "huggingface", "built-in": "builtin"}
+_DEVICES = ("cpu", "cuda", "xpu", "mps")
+
+# The others' files are named after the mode and the back end.
+_FILE_NAMES = {
+    "overhead": "overheads",
+    "find_batch_sizes": "batch_sizes",
+    **{
+        name: name
+        for name in (
+            *("inductor", "nothing", "export", "export_nativert", "aot_precompile", "coverage"),
+            *("torchscript_jit_trace", "speedup_dynamo_ts", "print_fx", "print_aten_ops"),
+        )
+    },
+}
+_BACKENDS = {"inductor": "inductor", "optimus": "optimus", "quantization": "torchao"}
+
+_CONFLICTS: dict[str, Callable[[Options], object]] = {
+    "--batch-invariant needs --accuracy": lambda o: o.batch_invariant and not o.accuracy,
+    "--ddp needs --training": lambda o: o.ddp and not o.training,
+    "choose --ddp or --fsdp": lambda o: o.ddp and o.fsdp,
+    "several ranks use all visible GPUs; set CUDA_VISIBLE_DEVICES in place of --device-index": (
+        lambda o: o.multiprocess and o.device_index is not None
+    ),
+    "Slurm chooses the GPU; drop --device-index": lambda o: o.slurm and o.device_index is not None,
+    "Slurm's tasks report through files; drop --disable-output": (
+        lambda o: o.slurm and o.disable_output
+    ),
+    "AOTInductor, NativeRT and --quantization need --inference": (
+        lambda o: o.training and (o.export_aot_inductor or o.export_nativert or o.quantization)
+    ),
+    "--partition-id must be below --total-partitions: it counts from 0": (
+        lambda o: o.partition_id >= o.total_partitions
+    ),
+    "choose --only or --model-list": lambda o: o.only and o.model_list,
+    "--compare-backed-unbacked needs --performance, and --inductor or a --backend": (
+        lambda o: o.compare_backed_unbacked and not (o.performance and (o.inductor or o.backend))
+    ),
+    "--coverage is measured under --performance; for results, pass --backend eager": (
+        lambda o: o.coverage and not o.performance
+    ),
+}
+
+
+def settle(options: Options) -> None:
+    """Refuses what can be refused without torch, and fills in what is implied."""
+    for flag in REFUSED:
+        if flag.is_given(options):
+            raise UsageError(f"{flag.spellings[0]} is not supported: {flag.meaning}")
+    for flags in MODES, PHASES:
+        if not any(flag.is_given(options) for flag in flags):
+            raise UsageError(f"pass one of {', '.join(flag.spellings[0] for flag in flags)}")
+    options.multiprocess |= options.ddp or options.fsdp
+    for message, holds in _CONFLICTS.items():
+        if holds(options):
+            raise UsageError(message)
+    given = [flag.name for flag in EXPERIMENTS if flag.is_given(options)]
+    options.experiment = given[0] if given else "coverage"
+    options.coverage = options.experiment == "coverage" and options.performance
+    options.backend = _BACKENDS.get(options.experiment, options.backend)
+    options.suite = _suite(options.suite or "builtin")
+    options.devices = _devices(options.devices or [])
+    for pattern in (*(options.filter or ()), *(options.exclude or ())):
+        try:
+            re.compile(pattern)
+        except (re.error, RecursionError, OverflowError) as error:
+            raise UsageError(f"{pattern!r} is no regular expression: {error}") from None
+    for flag_name in "inductor_config", "slurm_option":
+        assignments(options, flag_name)
+
+
+def notes(options: Options) -> Iterator[str]:
+    """On each flag that will change nothing."""
+    for flag in NEEDLESS:
+        if flag.is_given(options):
+            yield f"{flag.spellings[0]} changes nothing: {flag.meaning}"
+    for flag in supported_flags():
+        if flag.need and flag.is_given(options) and not flag.need.is_met(options):
+            yield f"{flag.spellings[0]} changes nothing without {flag.need.wording}"
+
+
+def assignments(options: Options, flag_name: str) -> dict[str, str]:
+    pairs = [text.partition("=") for text in getattr(options, flag_name) or ()]
+    for key, sign, value in pairs:
+        takes_bare_key = flag_name == "slurm_option"
+        if not (key.strip("- ") and (sign or takes_bare_key) and (key + value).isprintable()):
+            flag = "--" + flag_name.replace("_", "-")
+            raise UsageError(f"{flag} takes KEY=VALUE, not {key + sign + value!r}")
+    return {key.strip("- "): value.strip() for key, _, value in pairs}
+
+
+def csv_path(options: Options) -> Path:
+    measure = "accuracy" if options.accuracy else "tolerance" if options.tolerance else "speedup"
+    stem = _FILE_NAMES.get(options.experiment, f"{measure}_{options.backend}")
+    folder = Path(options.output_directory or ".").expanduser()
+    return (folder / Path(options.output or f"{stem}.csv").expanduser()).absolute()
+
+
+def _suite(written: str) -> str:
+    name = Path(written).name.lower().removesuffix(".py")
+    if (name := _SUITE_ALIASES.get(name, name)) not in SUITES:
+        hint = nearest(name, SUITES) or "."
+        raise UsageError(f"there is no suite {written!r}{hint} There are {', '.join(SUITES)}")
+    return name
+
+
+def _devices(written: list[str]) -> list[str]:
+    devices = [one.strip().lower() for text in written for one in text.split(",")]
+    for device in devices:
+        if device not in _DEVICES:
+            hint = "; choose a GPU with --device-index" if ":" in device else ""
+            raise UsageError(f"--devices takes {', '.join(_DEVICES)}, not {device!r}{hint}")
+    return list(dict.fromkeys(devices))

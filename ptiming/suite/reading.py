@@ -1,0 +1,55 @@
+"""A suite's results, from its rows or from a CSV: ours, or one of PyTorch's harness."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ptiming.data.errors import UsageError
+from ptiming.data.suite import Score
+from ptiming.suite.sheets import Line, number_in, read_records
+
+_LARGEST = 1e9
+
+
+def csv_of_suite(path: Path) -> Path | None:
+    """If `path` is a suite's CSV, or the folder or the dashboard's JSON beside it."""
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return path
+    is_beside = path.suffix == ".ptiming" and path.is_dir()
+    if path.suffix == ".json" and path.is_file():
+        with path.open("rb") as file:
+            is_beside = file.read(14) == b'{"benchmark": '
+    return path.with_suffix(".csv") if is_beside else None
+
+
+def read_scores(path: Path) -> list[Score]:
+    records = read_records(path, ["name"])
+    if records and not records[0][1].keys() & {"speedup", "accuracy", "status"}:
+        raise UsageError(f"{path} is no suite's CSV: it has neither speedup nor accuracy")
+    return [score_of(record, line) for line, record in records]
+
+
+def score_of(row: Mapping[str, object], line: Line) -> Score:
+    def text(column: str) -> str:
+        return str(row.get(column, ""))
+
+    def number(column: str) -> float:
+        value = number_in(line, column, text(column) or "0")
+        if column != "speedup_high" and value and not 1 / _LARGEST < value < _LARGEST:
+            raise line.refusal(f"{column} is out of range")
+        return value
+
+    speedup, low, high = number("speedup"), number("speedup_low"), number("speedup_high")
+    has_interval = 0 < low <= speedup <= high < _LARGEST
+    return Score(
+        name=text("name"),
+        device=text("dev"),
+        tag=text("tag"),
+        status=text("accuracy") or text("status") or ("pass" if speedup else "fail_to_run"),
+        reason=text("reason"),
+        speedup=speedup or None,
+        interval=(low, high) if has_interval else None,
+        verdict=text("verdict"),
+        latency=number("abs_latency") / 1000 or None,
+        eager_latency=number("eager_latency") / 1000 or None,
+        findings=tuple(text("findings").split()),
+    )

@@ -1,0 +1,46 @@
+"""What a parent asks of a child. It imports torch only there."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from ptiming.suite.flags import Options
+from ptiming.suite.jobs import Job, Listing, Outcome, Places
+
+
+@dataclass(frozen=True)
+class Survey:
+    torch_version: str
+    devices: list[str]
+    listing: Listing
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A process's place among those that run one model."""
+
+    rank: int = 0
+    ranks: int = 1
+    meeting_file: str = ""
+
+
+def survey(options: Options, lists_the_suite: bool) -> Survey:
+    """Raises UsageError for what only torch can tell to be wrong."""
+    from ptiming.suite.inside.surveying import take_survey
+
+    return Survey(*take_survey(options, lists_the_suite))
+
+
+def count_ranks(device: str) -> int:
+    import torch
+
+    return 2 if device == "cpu" else int(getattr(torch, device).device_count())
+
+
+def measure(job: Job, options: Options, places: Places, seat: Seat) -> Outcome:
+    with contextlib.suppress(OSError):  # When memory runs out, it is this that should be killed.
+        Path(f"/proc/{os.getpid()}/oom_score_adj").write_text("1000")
+    from ptiming.suite.inside.measuring import measure_model
+
+    return measure_model(job, options, places, seat)

@@ -1,0 +1,120 @@
+"""The processes and the caches in which one model is measured."""
+
+import argparse
+import contextlib
+import os
+import random
+import signal
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from ptiming.isolation.children.child import Child, ChildError
+from ptiming.isolation.children.environment import Environment
+from ptiming.suite import visit
+from ptiming.suite.flags import Options
+from ptiming.suite.jobs import Job, Outcome, Places
+from ptiming.suite.visit import Seat
+from ptiming.torch_adapter.compiling.phases import cache_variables
+
+_LEAST_SURVEY_PATIENCE = 600
+_LARGEST_BATCH = 1024
+
+
+class Workplace:
+    """The process that takes the survey goes on to measure the first model."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._held = contextlib.ExitStack()
+        scratch = tempfile.TemporaryDirectory(prefix="ptiming-", ignore_cleanup_errors=True)
+        self._scratch = Path(self._held.enter_context(scratch))
+        self._environment = Environment(variables=_variables(options, self._scratch))
+        self._unused: Child | None = None
+
+    def close(self) -> None:
+        self._held.close()
+
+    def survey(self, lists_the_suite: bool) -> visit.Survey:
+        self._unused = self._start("the process that lists the models", self._held)
+        self._unused.patience = max(self._options.timeout, _LEAST_SURVEY_PATIENCE)
+        return self._unused.call(visit.survey, self._options, lists_the_suite)
+
+    def measure(self, job: Job, places: Places) -> Outcome:
+        if not self._options.find_batch_sizes:
+            return self._outcome(job, places)
+        # A process for each size, since one that is too large may get it killed.
+        size = job.model.batch_size or _LARGEST_BATCH
+        while True:
+            outcome = self._outcome(replace(job, model=replace(job.model, batch_size=size)), places)
+            if outcome.status in ("pass", "model_fail_to_load") or size == 1:
+                return outcome
+            size //= 2
+
+    def _outcome(self, job: Job, places: Places) -> Outcome:
+        try:
+            if self._options.warm_start_latency:
+                brief = {"repeat": 1, "budget": 0.0, "save_model_outputs_to": None}
+                first = argparse.Namespace(**vars(self._options) | brief)
+                self._measure(job, first, Places(self._scratch / "cold.csv"))
+            return self._measure(job, self._options, places)
+        except ChildError as error:
+            return _outcome_of(error)
+
+    def _measure(self, job: Job, options: Options, places: Places) -> Outcome:
+        with contextlib.ExitStack() as held:
+            first, self._unused = self._unused or self._start("", held), None
+            held.callback(first.close)
+            first.name, first.patience = "its process", options.timeout
+            ranks = 1
+            if options.multiprocess:
+                ranks = options.ranks or first.call(visit.count_ranks, job.device)
+            children = [first, *(self._start(f"rank {rank}", held) for rank in range(1, ranks))]
+            meeting = str(self._scratch / f"ranks-{os.urandom(4).hex()}")
+            for rank, child in enumerate(children):
+                own = Places(self._scratch / f"rank{rank}.csv") if rank else places
+                child.tell(visit.measure, job, options, own, Seat(rank, ranks, meeting))
+            return _await_ranks(children)
+
+    def _start(self, name: str, held: contextlib.ExitStack) -> Child:
+        seed, options = random.SystemRandom().randrange(1, 2**32), self._options
+        child = Child(name, self._environment, seed, options.timeout, echoes=not options.quiet)
+        return held.enter_context(contextlib.closing(child))
+
+
+def _await_ranks(children: list[Child]) -> Outcome:
+    """A rank that dies makes the others fail, so it is the one to name."""
+    outcomes: list[Outcome] = []
+    for child in children:
+        if outcomes and not outcomes[0].has_run:
+            child.patience = 10  # It may be waiting for the one that has failed.
+        try:
+            outcomes.append(child.wait())
+        except ChildError as error:
+            if not (error.has_timed_out and outcomes and not outcomes[0].has_run):
+                raise
+    return next((one for one in outcomes if one.status != "pass"), outcomes[0])
+
+
+def _outcome_of(error: ChildError) -> Outcome:
+    failure = error.failure
+    was_killed = failure.status == -signal.SIGKILL
+    status = "timeout" if error.has_timed_out else "OOM" if was_killed else "fail_to_run"
+    last_words = failure.stderr.strip().rpartition("\n")[2].strip()[-300:]
+    reason = f"{failure.process} {failure.what}" + (last_words and f"; it last said: {last_words}")
+    return Outcome(status, reason, has_died=True)
+
+
+def _variables(options: Options, scratch: Path) -> dict[str, str]:
+    variables, fresh = {}, cache_variables(scratch)
+    if options.cold_start_latency or options.warm_start_latency:
+        variables |= fresh
+    elif options.ci and "TORCHINDUCTOR_CACHE_DIR" not in os.environ:
+        variables |= {name: fresh[name] for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")}
+    if options.device_index is not None:
+        variables["CUDA_VISIBLE_DEVICES"] = options.device_index
+    if options.accuracy or options.deterministic:
+        variables["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    if options.multiprocess and Path("/sys/class/net/lo").exists():  # All are on this machine.
+        variables["GLOO_SOCKET_IFNAME"] = "lo"
+    return variables
