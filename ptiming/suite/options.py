@@ -1,5 +1,6 @@
 """What the flags mean together: what they imply, what they rule out, and where the output goes."""
 
+import importlib.util
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -95,6 +96,16 @@ def notes(options: Options) -> Iterator[str]:
     for flag in supported_flags():
         if flag.need and flag.is_given(options) and not flag.need.is_met(options):
             yield f"{flag.spellings[0]} changes nothing without {flag.need.wording}"
+    if wants_validation(options) and not has_z3():
+        yield "--ci leaves out translation validation, which needs: pip install z3-solver"
+
+
+def wants_validation(options: Options) -> bool:
+    return bool(options.ci and options.accuracy and not options.no_translation_validation)
+
+
+def has_z3() -> bool:
+    return importlib.util.find_spec("z3") is not None
 
 
 def assignments(options: Options, flag_name: str) -> dict[str, str]:

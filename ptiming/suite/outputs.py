@@ -47,7 +47,8 @@ class Outputs:
 
     def add(self, job: Job, outcome: Outcome, speedups: Speedups | None) -> None:
         self._outcomes[job] = outcome
-        self.rows[job] = row = row_for(job, outcome, self._options, speedups and speedups.of(job))
+        earlier = speedups.of(job) if speedups else None
+        self.rows[job] = row = row_for(job, outcome, self._options, earlier)
         self._lines[job] = _line(self._columns, row)
 
     def write(self, is_last: bool) -> None:

@@ -128,7 +128,7 @@ class _Run:
         )
         if done > self._resumed:
             seconds = (time.monotonic() - self._began) / (done - self._resumed) * (total - done)
-            line += f", about {max(1, round(seconds / 60)):,} min in all"
+            line += f", about {max(1, round(seconds / 60)):,} min more"
         if not self._options.quiet:
             print(printable(line), file=sys.stderr, flush=True)
 

@@ -31,7 +31,7 @@ class Selection:
 
     def choose(self, listing: Listing, note: Callable[[str], None]) -> list[Model]:
         options, models = self._options, self._candidates(listing)
-        skipped = set() if options.no_skip or self._named else listing.skipped
+        skipped = frozenset[str]() if options.no_skip or self._named else listing.skipped
         wanted = {model for model in models if self._passes_filters(model.name)}
         self._check_filters(models, wanted, skipped)
         # As PyTorch's harness splits them: before any is left out, with the rest in the last part.
@@ -76,7 +76,7 @@ class Selection:
         return (not options.filter or _matches(options.filter, name)) and not is_excluded
 
     def _check_filters(
-        self, models: list[Model], wanted: set[Model], skipped: set[str] | frozenset[str]
+        self, models: list[Model], wanted: set[Model], skipped: frozenset[str]
     ) -> None:
         for pattern in self._options.filter or ():
             if not any(_matches([pattern], model.name) for model in models):

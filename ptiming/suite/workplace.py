@@ -106,7 +106,8 @@ def _outcome_of(error: ChildError) -> Outcome:
 
 
 def _variables(options: Options, scratch: Path) -> dict[str, str]:
-    variables, fresh = {}, cache_variables(scratch)
+    variables: dict[str, str] = {}
+    fresh = cache_variables(scratch)
     if options.cold_start_latency or options.warm_start_latency:
         variables |= fresh
     elif options.ci and "TORCHINDUCTOR_CACHE_DIR" not in os.environ:

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
@@ -17,6 +18,7 @@ from ptiming.suite.inside.sitting import Sitting, StatusError, failing_as
 from ptiming.suite.inside.statistics import with_statistics
 from ptiming.suite.jobs import Job, Outcome, Places
 from ptiming.suite.models import Loaded
+from ptiming.suite.options import has_z3, wants_validation
 from ptiming.suite.visit import Seat
 from ptiming.torch_adapter.compiling import harness
 
@@ -72,8 +74,8 @@ def _set_up_torch(device: str, options: Options, seat: Seat) -> None:
     if is_exact:
         torch.use_deterministic_algorithms(True, warn_only=True)
         torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
-        torch.backends.mkldnn.deterministic = True  # type: ignore[attr-defined]
-    if options.ci and options.accuracy and not options.no_translation_validation:
+        torch.backends.mkldnn.deterministic = True  # type: ignore[assignment]
+    if wants_validation(options) and has_z3():
         harness.validate_translation()
     if options.verbose or options.print_graph_breaks:
         harness.show_logs(options.verbose, options.print_graph_breaks)
@@ -84,7 +86,7 @@ def _set_up_torch(device: str, options: Options, seat: Seat) -> None:
             getattr(torch, device).set_device(seat.rank)
         torch.distributed.init_process_group(
             torch.distributed.get_default_backend_for_device(device),
-            store=torch.distributed.FileStore(seat.meeting_file, seat.ranks),
+            init_method=Path(seat.meeting_file).as_uri(),
             rank=seat.rank,
             world_size=seat.ranks,
             timeout=datetime.timedelta(seconds=options.timeout),

@@ -74,7 +74,7 @@ def recipes_for(options: Options, device: str, batch_size: int | None) -> dict[s
         unbacked if options.unbacked_batch_only else backed if options.dynamic_batch_only else plain
     )
     if options.optimus:
-        fusions = {
+        fusions: dict[str, object] = {
             "inductor.pre_grad_fusion_options": {one: {} for one in _FUSIONS[options.optimus]}
         }
         return {
