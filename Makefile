@@ -3,7 +3,8 @@ VENV ?= .venv
 # Any supported release will do, as in `make test TORCH=torch==2.11.0 VENV=.venv-2.11`.
 TORCH ?= torch==2.13.0
 OTHER_TORCHES := 2.11.0 2.14.1
-TORCH_TESTS := $(addprefix tests/test_,outputs.py torch.py torch_children.py torch_names.py what_ran.py)
+TORCH_TESTS := $(addprefix tests/test_,outputs.py torch.py torch_children.py torch_names.py what_ran.py) \
+	tests/compile/test_isolation.py
 
 BIN := $(VENV)/bin
 CXX_SOURCES := $(wildcard csrc/*.cpp csrc/cuda/*.cpp)

@@ -12,14 +12,17 @@ NAMES = (
     "alexnet",
     "harness",
     "hosts",
+    "variants",
+    "runner",
     "findings",
 )
-ON_A_GPU = ("gpu", "gpu_harness")
+# These need a GPU, or further packages.
+ON_REQUEST = ("gpu", "gpu_harness", "every_variant")
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES + ON_A_GPU))
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES + ON_REQUEST))
 names = parser.parse_args().names or NAMES
-if unknown := set(names) - {*NAMES, *ON_A_GPU}:
+if unknown := set(names) - {*NAMES, *ON_REQUEST}:
     parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
 # `findings` comes last, since its tracers and compiles leave the process changed.
 for name in names:

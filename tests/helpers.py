@@ -1,9 +1,23 @@
 import json
+import os
+import shutil
 import subprocess
 import sys
 import textwrap
 
 import ptiming
+
+# For a process with a network of its own.
+ALONE = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+LOOPBACK_UP = """
+import fcntl, socket, struct
+with socket.socket() as handle:
+    fcntl.ioctl(handle, 0x8914, struct.pack("16sH14x", b"lo", 0x49))
+"""
+
+
+def can_be_alone():
+    return bool(shutil.which("unshare")) and not subprocess.run([*ALONE, "true"]).returncode
 
 
 def codes(result):

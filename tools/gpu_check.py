@@ -1,6 +1,6 @@
 """make gpu-check: builds ptiming offline, tries it on this machine's GPU, and writes a report.
 
-It ends within ten minutes, and installs nothing outside build/.
+It ends within 15 minutes, or sooner with --stage, and installs nothing outside build/.
 """
 
 import argparse
@@ -43,16 +43,17 @@ class Stage:
 
 PIP = ("-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-deps")
 PYTEST = ("-m", "pytest", "-p", "no:cacheprovider", "--tb=short", "-v")
-# 580 seconds in all.
+# 880 seconds in all, and 580 without the last.
 STAGES = (
     Stage("Build", 110, (*PIP, "--target", str(SITE), "."), is_needed=True),
     Stage("Doctor", 20, ("-m", "ptiming", "doctor")),
     Stage("Driver", 10, ("-c", "from ptiming import cuda; print(cuda.clocks())"), is_needed=True),
     Stage("Conformance", 60, (*PYTEST, "tests/cuda/test_conformance.py")),
-    Stage("Real models", 150, (*PYTEST, "--capture=no", "tests/gpu")),
+    Stage("Real models", 150, (*PYTEST, "--capture=no", "tests/gpu/test_models.py")),
     Stage("Triton example", 20, ("examples/triton_softmax.py",)),
     Stage("Benchmark", 100, ("-m", "bench", "gpu")),
     Stage("Harness", 110, ("-m", "bench", "gpu_harness")),
+    Stage("Variants", 300, (*PYTEST, "--capture=no", "tests/gpu/test_variants.py")),
 )
 
 
@@ -85,14 +86,17 @@ def run(stage: Stage, seconds: float) -> tuple[str, str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("report", nargs="?", type=Path, default=Path("gpu-check.md"))
-    report = parser.parse_args().report
+    names = [stage.name for stage in STAGES if not stage.is_needed]
+    parser.add_argument("--stage", action="append", choices=names, help="run only these")
+    options = parser.parse_args()
+    report, wanted = options.report, options.stage or names
     if missing := [name for module, name in NEEDED.items() if not importlib.util.find_spec(module)]:
         parser.error(f"first run: {sys.executable} -m pip install {' '.join(missing)}")
     shutil.rmtree(SITE, ignore_errors=True)
 
     table, details = ["| Stage | Result | Seconds |", "|---|---|---|"], []
     deadline, all_passed = time.monotonic(), True
-    for stage in STAGES:
+    for stage in (one for one in STAGES if one.is_needed or one.name in wanted):
         start, deadline = time.monotonic(), deadline + stage.seconds
         ending, output = run(stage, deadline - start)
         if ending == "passed" and "**missed**" in output:

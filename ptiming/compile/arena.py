@@ -52,6 +52,7 @@ class Arena:
         self._originals = tensors_of(owner)
         self._initial = self._with_borrowed(self._originals, self._belongings.values)
         self._changing: list[str] | None = None  # Not known before eager's first call.
+        self._last_called: Contender | None = None
         self.eager = self.contender(eager_name, UNCOMPILED)
         self._inputs: Workload = task.workload_of(self.eager.subject)
         self._prepare = SameInputs(self._inputs).prepare
@@ -110,6 +111,10 @@ class Arena:
         self._random.restore()  # For what setup draws.
         args, kwargs = self._inputs.split(self._prepare())
         self.reset(side)
+        # Not before a side's later calls: code that clears them itself is guarded on finding them.
+        if side is not self._last_called:
+            self.clear_gradients(side)
+        self._last_called = side
         self._random.restore()
         with side.scope():
             yield lambda: side.call(*args, **kwargs)
@@ -119,7 +124,9 @@ class Arena:
         tensors = self.tensors(side)
         for name in tensors.keys() & set(self._changing or ()):
             put_back(tensors[name], self._initial[name])
-        for tensor in tensors.values():
+
+    def clear_gradients(self, side: Contender) -> None:
+        for tensor in self.tensors(side).values():
             if _gradient(tensor) is not None:
                 tensor.grad = None
 

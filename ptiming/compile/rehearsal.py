@@ -62,6 +62,7 @@ def rehearse(arena: Arena, side: Contender, referee: Referee | None, weighs: boo
 
 
 def weigh_on_cpu(arena: Arena, entry: Entry) -> None:
+    arena.clear_gradients(entry.side)
     with arena.ready(entry.side) as call:
         entry.note(peak_memory=cpu_peak(call) + _weights(arena, entry.side))
 
@@ -69,7 +70,7 @@ def weigh_on_cpu(arena: Arena, entry: Entry) -> None:
 def _weighed_on_gpu(arena: Arena, entry: Entry, gpu: torch.device) -> Called:
     """The second call: the first tunes kernels, and a CUDA graph's replays allocate nothing."""
     calls: list[Called] = []
-    arena.reset(entry.side)
+    arena.clear_gradients(entry.side)
     peak = cuda_peak(lambda: calls.append(arena.call(entry.side)), gpu)
     entry.note(peak_memory=peak + _weights(arena, entry.side))
     return calls[0]

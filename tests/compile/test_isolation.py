@@ -197,6 +197,7 @@ def test_each_compiled_autograd_uses_its_own_back_end_in_every_timed_call():
 
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_compiled_autograd_follows_dynamic(dynamic):
+    torch.compiler.reset()
     variant = ptiming.Variant(backend=(spy := Spy()), compiled_autograd=True, dynamic=dynamic)
     contest(Net(), {"it": variant}, training=True)
     assert any(isinstance(one, torch.SymInt) for one in spy.inputs[1]) == dynamic

@@ -8,14 +8,11 @@ from pathlib import Path
 import pytest
 
 import ptiming
-from tests.helpers import codes, prose
+from tests.helpers import ALONE, LOOPBACK_UP, can_be_alone, codes, prose
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "collectives.py"
-ALONE = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-TORCHRUN = """
-import fcntl, runpy, socket, struct
-with socket.socket() as handle:
-    fcntl.ioctl(handle, 0x8914, struct.pack("16sH14x", b"lo", 0x49))  # Brings loopback up.
+TORCHRUN = f"""{LOOPBACK_UP}
+import runpy
 runpy.run_module("torch.distributed.run", run_name="__main__")
 """
 RANK = """
@@ -84,7 +81,7 @@ pytestmark = pytest.mark.slow
 
 
 def torchrun(ranks, script, folder):
-    if subprocess.run([*ALONE, "true"], capture_output=True).returncode:
+    if not can_be_alone():
         pytest.skip("needs a network namespace")
     flags = [f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", "--master-port=29500"]
     return subprocess.run(

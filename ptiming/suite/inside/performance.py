@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ptiming.analysis.causes import invalidates
+from ptiming.analysis.causes import graph_breaks, invalidates
 from ptiming.analysis.summarise import compile_cost
 from ptiming.api.running import seed_or_fresh
 from ptiming.compile.contest import Contest, Wishes
@@ -16,6 +16,7 @@ from ptiming.data.units import byte_size
 from ptiming.results.comparison import Comparison
 from ptiming.suite.inside import profiles
 from ptiming.suite.inside.sitting import Sitting, StatusError, failing_as, lacks_memory
+from ptiming.suite.inside.steps import breaks_only_here
 from ptiming.suite.jobs import Outcome, Row, file_safe
 from ptiming.suite.models import suite_named
 
@@ -72,6 +73,9 @@ def _require_no_failure(contest: Contest, status: str) -> None:
 
 def _figures(summary: ComparisonSummary, calls: int) -> Row:
     eager_bytes, compiled_bytes = map(_peak_memory, summary.sides.values())
+    codes = dict.fromkeys(finding.code for finding in summary.findings)
+    if breaks_only_here(summary.candidate.side.graphs):
+        codes.pop(graph_breaks.CODE, None)
     return {
         "speedup": summary.estimate.value,
         "abs_latency": summary.candidate.median * 1e3 / calls,
@@ -83,7 +87,7 @@ def _figures(summary: ComparisonSummary, calls: int) -> Row:
         "speedup_high": summary.estimate.interval[1],
         "verdict": summary.verdict,
         "eager_latency": summary.baseline.median * 1e3 / calls,
-        "findings": " ".join(dict.fromkeys(finding.code for finding in summary.findings)),
+        "findings": " ".join(codes),
     }
 
 

@@ -25,7 +25,7 @@ _BY_NAME = {
 _BACKENDS: dict[str, Callable[[], object]] = {
     "overhead": lambda: "eager",
     "speedup_dynamo_ts": lambda: "ts",
-    "coverage": harness.counting_backend,
+    "coverage": lambda: harness.labelling_backend,
     "print_fx": lambda: harness.printing_backend,
     "print_aten_ops": harness.aten_printing_backend,
 }

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 
 from ptiming.compile.task import Task
+from ptiming.data.inspection import Graphs
+from ptiming.data.places import place
 from ptiming.suite.flags import Options, uses_dynamo
 from ptiming.suite.models import Loaded
 from ptiming.torch_adapter.compiling.dynamo import tensors_in
@@ -73,6 +75,13 @@ class WholeStep(Forward):
         return _train(self, super().forward, args, kwargs)
 
 
+def breaks_only_here(graphs: Graphs | None) -> bool:
+    """Whether the model itself has no graph break."""
+    places = graphs.break_places if graphs else ()
+    here = place(__file__, 0).removesuffix("0")
+    return bool(places) and all(one.startswith(here) for one in places)
+
+
 def _train(step: Forward, loss_of: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     inputs = step.clone_inputs(kwargs or args)
     step.clear_gradients()
@@ -89,7 +98,8 @@ def task_for(loaded: Loaded, device: str, options: Options, calls: int) -> Task:
     if options.inference and calls == 1 and not options.fsdp:
         return replace(task, model=Forward(loaded, device, options)) if options.amp else task
     # backward() breaks the graph, which --nopython forbids and an exported program cannot do.
-    is_whole = options.training and uses_dynamo(options) and not options.nopython
+    is_split = options.nopython or options.compiled_autograd or not uses_dynamo(options)
+    is_whole = options.training and not is_split
     model = (WholeStep if is_whole else Forward)(loaded, device, options)
 
     def workload(step: Any) -> Callable[..., object]:

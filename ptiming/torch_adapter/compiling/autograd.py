@@ -46,7 +46,9 @@ class CompiledBackward:
         def run(*inputs: object) -> object:
             return (cls._running or unowned)._run(graph, inputs)
 
-        return run
+        # A backward() in compiled code would have Dynamo trace this too.
+        untraced: Callable[..., object] = torch_part("compiler", "disable")(run)
+        return untraced
 
     def _run(self, graph: Any, inputs: tuple[object, ...]) -> object:
         if graph not in self._programs:

@@ -18,6 +18,7 @@ _HOMES = {
     "functorch": "_functorch.config",
     "compiler": "compiler.config",
 }
+_SPELT_TRUTHS = ("true", "false", "1", "0", "on", "off", "yes", "no")  # Others may name a mode.
 _SUCCESSORS = {
     "allow_complex_guards_as_runtime_asserts": "prefer_deferred_runtime_asserts_over_guards"
 }
@@ -104,7 +105,7 @@ def _locate(written: str) -> tuple[str, str]:
 
 
 def _check_value(written: str, present: object, value: object) -> None:
-    if isinstance(present, bool) and isinstance(value, str):
+    if isinstance(present, bool) and isinstance(value, str) and value.lower() in _SPELT_TRUTHS:
         raise TypeError(f"the flag {written!r} takes True or False; {value!r} would read as True")
 
 

@@ -12,6 +12,7 @@ import torch
 from ptiming.torch_adapter.compiling import counter, dynamo, torch_part
 
 LOOKUP_EVENT = "TorchDynamo Cache Lookup"
+_GRAPH_EVENT = "ptiming graph"
 
 
 def step_helpers() -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -73,17 +74,40 @@ def aten_printing_backend() -> object:
     return wrap(fw_compiler=lambda graph, inputs: boxed(printing_backend(graph, inputs)))
 
 
-def counting_backend() -> object:
-    return torch_part("_dynamo.profiler", "fx_insert_profiling")
+def labelling_backend(graph: Any, _: object) -> Any:
+    def run(*inputs: object) -> object:
+        with torch.profiler.record_function(_GRAPH_EVENT):
+            return graph.forward(*inputs)
+
+    return run
 
 
-def coverage_of(call: Callable[[], object]) -> dict[str, Any]:
-    """`call` must have been compiled with the counting back end."""
-    profiler = torch_part("_dynamo.profiler", "Profiler")()
-    with profiler.prof:
+def coverage_of(call: Callable[[], object]) -> dict[str, float]:
+    """Of the outermost operators. `call` must have been compiled with the labelling back end.
+
+    Dynamo's own profiler takes the region round each graph for one operator outside it.
+    """
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         call()
-    columns = "graphs", "graph_calls", "captured_ops", "total_ops", "pct_ops", "pct_time"
-    return dict(zip(columns, profiler.results().tocsv(), strict=True))
+    microseconds: dict[bool, list[float]] = {True: [], False: []}
+    for event in profile.events():
+        callers = list(_callers(event))
+        if event.name.startswith("aten::") and not any("aten::" in name for name in callers):
+            microseconds[_GRAPH_EVENT in callers].append(event.time_range.elapsed_us())
+    captured, every = microseconds[True], microseconds[True] + microseconds[False]
+    return {
+        "graphs": counter("stats", "unique_graphs"),
+        "graph_calls": sum(event.name == _GRAPH_EVENT for event in profile.events()),
+        "captured_ops": len(captured),
+        "total_ops": len(every),
+        "pct_ops": len(captured) / (len(every) or 1),
+        "pct_time": sum(captured) / (sum(every) or 1),
+    }
+
+
+def _callers(event: Any) -> Iterator[str]:
+    while (event := event.cpu_parent) is not None:
+        yield event.name
 
 
 def operator_inputs(call: Callable[[], object]) -> dict[str, Counter[str]]:

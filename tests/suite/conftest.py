@@ -1,0 +1,73 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+from ptiming.cli import main
+from ptiming.suite import runner
+from ptiming.suite.jobs import Listing, Outcome
+from ptiming.suite.visit import Survey
+
+TIMED = ["--performance", "--inference", "--backend", "eager"]
+
+
+def rows(path="speedup_eager.csv"):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def names(path="speedup_eager.csv"):
+    return [row["name"] for row in rows(path)]
+
+
+def timed(speedup, reach=0.01):
+    figures = {"speedup": speedup, "abs_latency": 2.0, "eager_latency": 2.0 * speedup}
+    figures |= {"speedup_low": speedup / (1 + reach), "speedup_high": speedup * (1 + reach)}
+    return Outcome("pass", batch_size=8, figures={**figures, "verdict": "faster"})
+
+
+class Pretence:
+    """Stands in for the models' processes. Each gives what `outcomes` has for it, or 2x."""
+
+    def __init__(self):
+        self.listing = Listing(
+            ["alpha", "Beta", "gamma", "delta"], frozenset(), frozenset(["rare"])
+        )
+        self.outcomes, self.jobs = {}, []
+
+    def survey(self, lists_the_suite):
+        return Survey("2.13", self.options.devices or ["cpu"], self.listing)
+
+    def measure(self, job, places):
+        self.jobs.append(job)
+        outcome = self.outcomes.get(job.model.name, timed(2.0))
+        if isinstance(outcome, type):
+            raise outcome
+        return outcome
+
+    def close(self):
+        pass
+
+    def __call__(self, options):
+        self.options = options
+        return self
+
+    def run(self, *flags, base=TIMED):
+        self.jobs.clear()
+        return main(["run", *base, *flags])
+
+    @property
+    def ran(self):
+        return [job.model.name for job in self.jobs]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TORCHBENCH_ONLY_MODELS", raising=False)
+
+
+@pytest.fixture
+def suite(monkeypatch):
+    monkeypatch.setattr(runner, "Workplace", pretence := Pretence())
+    return pretence

@@ -1,0 +1,80 @@
+"""Models for --only path:..., some of which end badly."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import torch
+
+
+class Fine(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.drop = torch.nn.Linear(4, 3), torch.nn.Dropout(0.5)
+        with Path("loads.log").open("a") as log:
+            print(type(self).__name__, file=log)
+
+    def forward(self, x):
+        return self.drop(self.linear(x)).sin()
+
+    def get_example_inputs(self):
+        return (torch.randn(6, 4),)
+
+
+class Also(Fine):
+    pass
+
+
+class Wrong(Fine):
+    def forward(self, x):
+        return super().forward(x) * (1 + torch.compiler.is_compiling())
+
+
+class Breaking(Fine):
+    def forward(self, x):
+        x = x + 1
+        torch._dynamo.graph_break()
+        return super().forward(x)
+
+
+class Erratic(Fine):
+    def forward(self, x):
+        return super().forward(x) + int.from_bytes(os.urandom(2), "little")
+
+
+class Centring(Fine):
+    def forward(self, x):
+        return super().forward(x - x.mean(0))
+
+
+class Greedy(Fine):
+    def forward(self, x):
+        torch.empty(2**60 * (len(x) > 2), dtype=torch.uint8)
+        return super().forward(x)
+
+
+class Raising(Fine):
+    def forward(self, x):
+        raise ValueError("no good")
+
+
+class Crashing(Fine):
+    def forward(self, x):
+        os.kill(os.getpid(), signal.SIGSEGV)
+
+
+class Killed(Fine):
+    def forward(self, x):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Waiting(Fine):
+    """For as long as there is a file called wait."""
+
+    def get_example_inputs(self):
+        with Path("nodes.log").open("a") as log:
+            print(os.environ.get("SLURMD_NODENAME"), file=log)
+        while Path("wait").exists():
+            time.sleep(0.05)
+        return super().get_example_inputs()

@@ -1,0 +1,129 @@
+"""Files as people save them."""
+
+import contextlib
+import csv
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ptiming.data.errors import UsageError
+from ptiming.suite.jobs import Job, Model
+from ptiming.suite.lists import BatchSizes, Speedups, read_models
+from ptiming.suite.reading import read_scores
+from ptiming.suite.sheets import csv_line, read_lines
+
+
+def saved(content):
+    Path("file.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Path("file.csv")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "alpha,4\nBeta,16\n",
+        "\ufeffalpha, 4\r\n\r\n,\r\nBeta ,16",
+        "alpha,4\rBeta,16\r",
+        "Model;Batch Size\nALPHA;4\nbeta;16;\n",
+        "sep=;\nalpha;4,0\nBeta;16,0\n",
+        "alpha 4\nBeta   16  # slow\n",
+        "alpha\t4\nBeta\t16\n".encode("utf-16"),
+        '# sizes\n"alpha","4"\n"Beta","16.0"\n',
+        "My sizes\n\nbatch_size,name,note\n4,alpha,\n16,Beta,slow\n",
+        "alpha;4\nBeta,16\n",
+    ],
+)
+def test_names_with_batch_sizes(suite, content):
+    saved(content)
+    for flags in ["--model-list"], ["-k", "alpha|beta", "--batch-size-file"]:
+        assert suite.run(*flags, "file.csv") == 0
+        assert [job.model for job in suite.jobs] == [Model("alpha", "", 4), Model("Beta", "", 16)]
+
+
+@pytest.mark.parametrize("line", ["b,many", "b,0", "b,2.5", "b,1.024", "b,1,024", 'b,"1,024"', "b"])
+def test_a_bad_batch_size_names_its_line(line):
+    with pytest.raises(UsageError, match=r"file\.csv, line 3: "):
+        BatchSizes(saved(f"a,1\n\n{line}\n"))
+
+
+def test_the_last_size_wins_and_none_matters_only_if_it_is_run():
+    sizes = BatchSizes(saved("a,1\nb,-1\na,2\n"))
+    assert (sizes.of("a"), sizes.of("c")) == (2, None)
+    with pytest.raises(UsageError, match="line 2"):
+        sizes.of("b")
+
+
+def test_a_list_of_classes():
+    Path("my models.py").touch()
+    content = (
+        'path:my models.py,class:A\n"class:B,path:my models.py",3\npath:my models.py,class:C;5\nd\n'
+    )
+    file = str(Path("my models.py").absolute())
+    models = [model for model, _ in read_models(saved(content))]
+    assert models == [Model("A", file), Model("B", file, 3), Model("C", file, 5), Model("d")]
+
+
+def test_an_unknown_model_names_its_line(suite, capsys):
+    assert suite.run("--model-list", str(saved("alpha\n\ngama\n"))) == 2
+    assert "line 3: builtin has no model 'gama'; did you mean gamma" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "dev,name,speedup\ncuda,a,3\ncpu,a,1.25\n",
+        "\ufeffName;Speedup\r\n\r\n\r\nA;1,25\r\n",
+        "speedup\tname\n1.25x\ta\n",
+        'name,speedup\na,"1,25"\n',
+    ],
+)
+def test_baselines(content):
+    assert Speedups(saved(content)).of(Job(Model("a"), "cpu")) == 1.25
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("name,speedup\na,1,25\n", "line 2: it has more cells"),
+        ("name,speedup\na,fast\n", "line 2: speedup must be a number"),
+        ("a,1.25\n", "line 1: expected a header"),
+        (b"name,speedup\n\xe9,1\n", "line 2: this is not UTF-8"),
+        ("", "is empty"),
+        ("a\n" * 200_001, "too long"),
+    ],
+    ids=range(6),
+)
+def test_bad_baselines(content, message):
+    with pytest.raises(UsageError, match=message):
+        Speedups(saved(content))
+
+
+def test_an_endless_file_is_refused():
+    with pytest.raises(UsageError, match="too large"):
+        read_lines(Path("/dev/zero"))
+
+
+@given(st.text("=+-@'\",;a 1", max_size=8).map(str.strip))
+def test_a_cell_is_never_a_formula_and_reads_back(text):
+    line = csv_line(["cpu", text, "x"])
+    cell = next(csv.reader([line]))[1]
+    assert not cell.startswith(("=", "@", "+a", "-a"))
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "file.csv")).write_text("dev,name,tag\n" + line)
+        assert read_lines(path)[1].cells == ["cpu", text, "x"]
+
+
+WORDS = ["name", "speedup", "batch", "a", "1", "1e999", "inf", "path:", "class:", *',;\t\n" \0#']
+
+
+@given(st.lists(st.sampled_from(WORDS), max_size=14).map("".join))
+def test_any_file_is_read_or_refused(text):
+    with tempfile.TemporaryDirectory() as folder:
+        for content in text, f"name,speedup\n{text}":
+            (path := Path(folder, "file.csv")).write_text(content)
+            for read in read_models, BatchSizes, Speedups, read_scores:
+                with contextlib.suppress(UsageError):
+                    assert read(path) is not None
