@@ -1,6 +1,6 @@
 """Which of several sides is the fastest, if the samples can tell."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from ptiming._native import off_heap
 from ptiming.analysis.causes import invalidates
@@ -29,6 +29,17 @@ def leaders(trace: Trace, summaries: Iterable[ComparisonSummary]) -> list[str]:
     # The best is picked after the fact, so every pair of sides shares the risk.
     alpha = (1 - trace.settings.confidence) / (len(field) * len(others) / 2)
     return [best.name, *(one.name for one in others if not _beats(best, one, trace, alpha))]
+
+
+def winner_among(ahead: Sequence[str], summaries: Mapping[str, ComparisonSummary]) -> str | None:
+    """A lone leader, unless it is a variant that may be wrong for all that could be seen."""
+    if len(ahead) != 1:
+        return None
+    summary = summaries.get(ahead[0])
+    is_doubtful = (
+        summary and summary.candidate.side.build and summary.outputs.status == "not comparable"
+    )
+    return None if is_doubtful else ahead[0]
 
 
 def _beats(best: Timing, other: Timing, trace: Trace, alpha: float) -> bool:

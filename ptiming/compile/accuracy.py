@@ -1,14 +1,22 @@
 """Whether a side computes what eager does: nearly the same, or hardly further from float64."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ptiming._native import off_heap
+from ptiming.compile.distances import (
+    chunks,
+    differ_where_not_finite,
+    distance,
+    floats_of,
+    is_like,
+    pooled,
+    share_unequal,
+)
 from ptiming.data.build import Accuracy
 from ptiming.probes.outputs.closeness import differences, form
 from ptiming.probes.outputs.snapshot import Leaf, Numbers, Snapshot
@@ -19,11 +27,12 @@ OUTPUTS, GRADIENTS, BUFFERS, UPDATES = "outputs", "gradients", "buffers", "updat
 Results: TypeAlias = dict[str, Snapshot]
 
 _HALVES = ("float16", "bfloat16")
-_CHUNK = 1 << 16
 _FEW, _SMALL = 16, 1000
-_SMALLEST_SCALE = 1e-4  # Below it may be pure rounding, as in a gradient that is truly zero.
+_SMALLEST_SCALE = 1e-4  # Below it may be pure rounding.
 # Adam moves a weight as far for a gradient that is only rounding as for any other.
 _UPDATE_TOLERANCE = 0.1
+_KINK, _KINK_ALONG, _KINK_IN_A_TENSOR = 0.03, 0.002, 0.1
+_NOISE_IN_GRADIENTS = 0.01  # Of the largest one's size: some are truly zero.
 
 
 @dataclass(frozen=True)
@@ -37,27 +46,6 @@ class Rule:
     meant_error: float = 0.0
 
 
-class _Sums(NamedTuple):
-    """Of squares, over the elements at which both are finite."""
-
-    error: float = 0.0
-    size: float = 0.0
-    elements: int = 0
-
-    @property
-    def rms_error(self) -> float:
-        return math.sqrt(self.error / max(1, self.elements))
-
-    @property
-    def rms_size(self) -> float:
-        return math.sqrt(self.size / max(1, self.elements))
-
-    @property
-    def relative(self) -> float:
-        ratio = math.sqrt(self.error / self.size) if self.size else float(self.error > 0)
-        return ratio if ratio < 1e9 else 1e9
-
-
 def why_wrong(
     eager: Results, found: Results, reference: Callable[[], Results | None], rule: Rule
 ) -> str:
@@ -67,19 +55,39 @@ def why_wrong(
     for kind, expected in eager.items():
         given = aligned(kind, expected, found[kind])
         meant = max(rule.meant_error, _UPDATE_TOLERANCE * (kind == UPDATES))
+        is_meant = kind != OUTPUTS and 0 < meant >= pooled(expected, given).relative
+        is_kink = kind == GRADIENTS and _may_be_a_kink(expected, given)
         floats = dict(floats_of(expected))
-        is_meant = 0 < meant >= _pooled(expected, given).relative
-        scale = max((_sums(one, one).rms_size for one in floats.values()), default=1)
+        largest = max((distance(one, one).rms_size for one in floats.values()), default=1)
         for path, leaf in expected.items():
             other = given[path]
             if path not in floats or not isinstance(other, Numbers):
-                problem = _plain_difference(path, leaf, other)
-            elif not is_meant:
-                judge = _Judge(kind, path, floats[path], other, rule, scale)
-                problem = "" if judge.is_close() else judge.objection(eager, reference())
+                problem = _why_unequal(path, leaf, other, meant)
+            else:
+                judge = _Judge(kind, path, floats[path], other, rule, largest)
+                allowed = math.inf if is_meant else max(meant, _KINK_IN_A_TENSOR * is_kink)
+                problem = "" if judge.is_close(allowed) else judge.objection(eager, reference())
             if problem:
                 return problem
     return ""
+
+
+def _may_be_a_kink(expected: Snapshot, given: Snapshot) -> bool:
+    """Rounding can put one activation on the other side of a ReLU, which moves many gradients.
+
+    Eager may be spared by luck. Unlike a wrong factor, it hardly changes their size.
+    """
+    forth, back = pooled(expected, given), pooled(given, expected)
+    along = (back.size - forth.size - forth.error) / (2 * forth.size or 1)
+    return forth.relative <= _KINK and abs(along) <= _KINK_ALONG
+
+
+def _why_unequal(path: str, eager: Leaf, found: Leaf, meant: float) -> str:
+    """A meant error may also change that share of integers, such as the best classes."""
+    if meant and isinstance(eager, Numbers) and isinstance(found, Numbers):
+        is_meant = share_unequal(eager, found) <= meant
+        return "" if is_meant else _plain_difference(path, eager, found)
+    return _plain_difference(path, eager, found)
 
 
 def why_misshapen(eager: Results, found: Results, rule: Rule) -> str:
@@ -96,7 +104,7 @@ def why_misshapen(eager: Results, found: Results, rule: Rule) -> str:
                 return f"{path} has shape {right.values.shape}, and {left.values.shape} in eager"
             if left.dtype != right.dtype and not rule.meant_error:
                 return f"{path} is {right.dtype}, and {left.dtype} in eager"
-            if form(left) != form(right) and _loses_finiteness(left, right):
+            if form(left) == (left.values.shape, True) != form(right):
                 return f"{path} holds NaN or infinity where eager's does not"
     return ""
 
@@ -104,7 +112,7 @@ def why_misshapen(eager: Results, found: Results, rule: Rule) -> str:
 def accuracy_of(eager: Results, found: Results, reference: Results | None) -> Accuracy:
     def worst(expected: Results, given: Results) -> float:
         paired = {kind: aligned(kind, one, given[kind]) for kind, one in expected.items()}
-        errors = (_pooled(expected[kind], paired[kind]).relative for kind in expected)
+        errors = (pooled(expected[kind], paired[kind]).relative for kind in expected)
         return max(errors, default=0.0)
 
     if reference is None:
@@ -116,29 +124,35 @@ class _Judge:
     """Of one floating-point tensor."""
 
     def __init__(
-        self, kind: str, path: str, eager: Numbers, found: Numbers, rule: Rule, scale: float
+        self, kind: str, path: str, eager: Numbers, found: Numbers, rule: Rule, largest: float
     ) -> None:
         self._kind, self._path, self._eager, self._found = kind, path, eager, found
+        self._apart = distance(eager, found)
         self._relative = self._absolute = rule.tolerance or 0.0
         if rule.tolerance is None:
             self._relative = _usual_tolerance(kind, eager.dtype)
-            self._absolute = self._relative * min(max(scale, _SMALLEST_SCALE), 1)
+            floor = max(_SMALLEST_SCALE, _NOISE_IN_GRADIENTS * largest * (kind == GRADIENTS))
+            self._absolute = self._relative * min(max(self._apart.rms_size, floor), 1)
 
     @off_heap
-    def is_close(self) -> bool:
+    def is_close(self, allowed_error: float) -> bool:
+        if 0 < allowed_error >= self._apart.relative:
+            return not differ_where_not_finite(self._eager, self._found)
         return all(
             np.allclose(found, eager, self._relative, self._absolute, equal_nan=True)
-            for eager, found in _chunks(self._eager, self._found)
+            for eager, found in chunks(self._eager, self._found)
         )
 
     def objection(self, eager: Results, reference: Results | None) -> str:
         exact = None if reference is None else reference[self._kind].get(self._path)
-        if reference is None or not _is_like(exact, self._eager):
+        if reference is None or not is_like(exact, self._eager):
             return _plain_difference(self._path, self._eager, self._found)
         assert isinstance(exact, Numbers)
-        eagers, ours = _sums(exact, self._eager), _sums(exact, self._found)
+        eagers, ours = distance(exact, self._eager), distance(exact, self._found)
         if not math.isfinite(eagers.error):
             return _plain_difference(self._path, self._eager, self._found)
+        if all(differ_where_not_finite(one, self._found) for one in (self._eager, exact)):
+            return f"{self._path} has other infinities or NaNs than in eager"
         allowed = eagers.rms_error
         if eagers.elements <= _FEW:  # Eager may be that near by luck.
             usual = accuracy_of(reference, eager, None).against_eager
@@ -184,47 +198,3 @@ def _zeros_like(leaf: Leaf) -> Leaf:
     if not isinstance(leaf, Numbers):
         return leaf
     return Numbers(np.broadcast_to(leaf.values.dtype.type(0), leaf.values.shape), leaf.dtype)
-
-
-def floats_of(snapshot: Snapshot) -> Iterator[tuple[str, Numbers]]:
-    for path, leaf in snapshot.items():
-        if isinstance(leaf, Numbers) and leaf.values.dtype.kind in "fc":
-            yield path, leaf
-
-
-def _is_like(leaf: Leaf | None, other: Numbers) -> bool:
-    return isinstance(leaf, Numbers) and leaf.values.shape == other.values.shape
-
-
-def _pooled(expected: Snapshot, given: Snapshot) -> _Sums:
-    pairs = ((leaf, given.get(path)) for path, leaf in floats_of(expected))
-    each = [_sums(leaf, other) for leaf, other in pairs if _is_like(other, leaf)]
-    usable = [sums for sums in each if math.isfinite(sums.size)]
-    return _Sums(*map(sum, zip(*usable, strict=True)))
-
-
-@off_heap
-def _sums(expected: Numbers, given: Any) -> _Sums:
-    error, size, elements = 0.0, 0.0, 0
-    with np.errstate(all="ignore"):
-        for left, right in _chunks(expected, given):
-            finite = np.isfinite(left) & np.isfinite(right)
-            if not finite.all():
-                left, right = left[finite], right[finite]
-            error += float(np.square(np.abs(left - right)).sum())
-            size += float(np.square(np.abs(left)).sum())
-            elements += len(left)
-    return _Sums(error, size, elements)
-
-
-@off_heap
-def _loses_finiteness(eager: Numbers, found: Numbers) -> bool:
-    return bool((np.isfinite(eager.values) & ~np.isfinite(found.values)).any())
-
-
-def _chunks(left: Numbers, right: Numbers) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-    lefts, rights = left.values.reshape(-1), right.values.reshape(-1)
-    wide = np.result_type(lefts, rights, np.float64)
-    for start in range(0, len(lefts), _CHUNK):
-        chunk = slice(start, start + _CHUNK)
-        yield lefts[chunk].astype(wide), rights[chunk].astype(wide)

@@ -11,12 +11,12 @@ from ptiming import timers
 from ptiming.compile.accuracy import BUFFERS, GRADIENTS, OUTPUTS, UPDATES, Results
 from ptiming.compile.belongings import Belongings, RandomState, has_changed, put_back
 from ptiming.compile.contender import Contender
-from ptiming.compile.copies import copy_of, owner_of, tensors_of
+from ptiming.compile.copies import copy_of, functions_of, owner_of, tensors_of
 from ptiming.compile.recipe import UNCOMPILED, Recipe
 from ptiming.compile.task import Task
 from ptiming.probes.outputs.copies import remember
 from ptiming.probes.outputs.snapshot import copy_leaf, take_snapshot
-from ptiming.probes.values import parts_of
+from ptiming.probes.values import fingerprints, parts_of
 from ptiming.sampling.first_calls import SameInputs
 from ptiming.timers.workload import Workload
 from ptiming.torch_adapter.compiler import compile_count
@@ -45,13 +45,15 @@ class Arena:
         held.callback(remember(given.fixed_arguments))
         held.enter_context(task.grad_mode())
         owner = owner_of(task.model)
-        shared = task.model if owner is None else None
-        self._belongings = Belongings(shared, task.workload, *given.given)
+        shared = [task.model] if owner is None else functions_of(owner)
+        self._belongings = Belongings(*shared, task.workload, *given.given)
         held.enter_context(self._belongings.borrowed())
 
         self._originals = tensors_of(owner)
         self._initial = self._with_borrowed(self._originals, self._belongings.values)
         self._changing: list[str] | None = None  # Not known before eager's first call.
+        self._arguments: dict[str, Any] = {}  # The tensors among those of the last call.
+        self._written: list[str] = []  # Those of them that eager changes.
         self._last_called: Contender | None = None
         self.eager = self.contender(eager_name, UNCOMPILED)
         self._inputs: Workload = task.workload_of(self.eager.subject)
@@ -59,11 +61,14 @@ class Arena:
         self._random = RandomState()
 
     @property
+    def updates(self) -> bool:
+        """Whether eager's calls change weights, as an optimizer does."""
+        return any(self.tensors(self.eager)[name].requires_grad for name in self._changing or ())
+
+    @property
     def trains(self) -> bool:
-        """Going by eager's calls so far."""
-        tensors = self.tensors(self.eager)
-        updates = any(tensors[name].requires_grad for name in self._changing or ())
-        return updates or any(_gradient(tensor) is not None for tensor in tensors.values())
+        tensors = self.tensors(self.eager).values()
+        return self.updates or any(_gradient(tensor) is not None for tensor in tensors)
 
     def contender(self, name: str, recipe: Recipe) -> Contender:
         """In plain inference, the sides read the same weights: copies differ by a few percent."""
@@ -82,7 +87,7 @@ class Arena:
         return self._enter(Contender("float64", _IN_FLOAT64, self.task, model))
 
     def tensors(self, side: Contender) -> dict[str, torch.Tensor]:
-        return self._with_borrowed(tensors_of(owner_of(side.model)), self._belongings.tensors)
+        return self._with_borrowed(tensors_of(side.owner), self._belongings.tensors)
 
     def gpu_of(self, side: Contender) -> torch.device | None:
         """That of its weights or its arguments."""
@@ -92,6 +97,7 @@ class Arena:
 
     def call(self, side: Contender) -> Called:
         with self.ready(side) as call:
+            before = fingerprints(self._arguments) if self._changing is None else {}
             compiles = compile_count()
             self._timer.synchronize()
             start_ns = self._timer.now_ns()
@@ -100,6 +106,8 @@ class Arena:
             elapsed_ns = self._timer.now_ns() - start_ns
         side.subject.refuse_lazy(output)
         if self._changing is None:
+            after = fingerprints(self._arguments)
+            self._written = [path for path in after if after[path] != before.get(path)]
             tensors = self.tensors(side)
             known = (name for name in self._initial if name in tensors)
             self._changing = [n for n in known if has_changed(tensors[n], self._initial[n])]
@@ -109,7 +117,10 @@ class Arena:
     @contextlib.contextmanager
     def ready(self, side: Contender) -> Iterator[Callable[[], object]]:
         self._random.restore()  # For what setup draws.
-        args, kwargs = self._inputs.split(self._prepare())
+        args, kwargs = self._inputs.split(arguments := self._prepare())
+        named = self._inputs.named(arguments).items()
+        parts = (item for name, value in named for item in parts_of(value, name).items())
+        self._arguments = {path: part for path, part in parts if is_tensor(part)}
         self.reset(side)
         # Not before a side's later calls: code that clears them itself is guarded on finding them.
         if side is not self._last_called:
@@ -142,6 +153,7 @@ class Arena:
             if (gradient := _gradient(tensor)) is not None
         }
         buffers = {f"the buffer {n}": copy_leaf(t) for n, t in changing.items() if not _learns(t)}
+        buffers |= {path: copy_leaf(self._arguments.get(path)) for path in self._written}
         updates = {
             f"the update of {name}": copy_leaf(tensor.detach() - self._initial[name].detach())
             for name, tensor in changing.items()

@@ -12,7 +12,7 @@ import torch
 from ptiming.compile.copies import tensors_of
 from ptiming.probes.reachable import reachable
 from ptiming.torch_adapter.devices import is_started
-from ptiming.torch_adapter.settings import is_module, is_optimizer
+from ptiming.torch_adapter.settings import is_module, is_optimizer, tensor_tables
 
 
 class RandomState:
@@ -55,24 +55,38 @@ class Belongings:
             self.tensors[name] = tensor
         self.values = {name: tensor.detach().clone() for name, tensor in self.tensors.items()}
         self._optimizers = [one for one in found if is_optimizer(one)]
+        layers = [layer for one in found if is_module(one) for layer in one.modules()]
+        # A call may put another value under a name: a new buffer, the next learning rate.
+        self._tables = [table for layer in layers for table in tensor_tables(layer)]
+        self._tables += [group for one in self._optimizers for group in one.param_groups]
+        self._tables += [vars(one) for one in found if _is_scheduler(one)]
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
         """Inside, they have no gradients, and optimizers work on copies of their state."""
         with contextlib.ExitStack() as returns:
+            for table in self._tables:
+                returns.callback(table.update, dict(table))
             for name, tensor in self.tensors.items():
-                returns.callback(put_back, tensor, self.values[name])
                 if _gets_gradient(tensor):
                     returns.callback(setattr, tensor, "grad", tensor.grad)
                     tensor.grad = None
+                returns.callback(put_back, tensor, self.values[name])
+                returns.callback(_undo_cast, tensor, tensor.data)
             for optimizer in self._optimizers:
                 returns.callback(setattr, optimizer, "state", optimizer.state)
-                lend_state(optimizer, optimizer.state)
+                weights = {id(weight): weight for weight in optimizer.state}
+                optimizer.state = copy.deepcopy(optimizer.state, weights)
             yield
 
 
-def lend_state(optimizer: Any, state: Any) -> None:
-    optimizer.state = copy.deepcopy(state, {id(weight): weight for weight in state})
+def _undo_cast(tensor: torch.Tensor, data: torch.Tensor) -> None:
+    if (tensor.dtype, tensor.device) != (data.dtype, data.device):
+        tensor.data = data
+
+
+def _is_scheduler(value: object) -> bool:
+    return issubclass(type(value), torch.optim.lr_scheduler.LRScheduler)
 
 
 def has_changed(tensor: torch.Tensor, value: torch.Tensor) -> bool:

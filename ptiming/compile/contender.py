@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ptiming.compile.copies import StandIn
+from ptiming.compile.copies import StandIn, modules_in, owner_of, tensors_of, uncompiled
 from ptiming.compile.recipe import Recipe
 from ptiming.compile.task import Task
 from ptiming.timers.scopes import Scope
@@ -27,6 +27,8 @@ class Contender:
             raise UnavailableError(problem)
         self.name, self.recipe, self.model = name, recipe, model
         self.backward: CompiledBackward | None = None
+        self.owner = owner_of(model)  # Of the weights that it runs with.
+        self._weights = [weight for one in modules_in(model) for weight in one.parameters()]
         self._is_built = recipe.build is None
         self._contexts: list[Scope | None] = [partial(flags.in_force, recipe.flags), recipe.context]
         self._cache: CodeCache | None = None
@@ -42,7 +44,9 @@ class Contender:
             self._stand_in = StandIn(model if task.workload else _nothing, self._build_and_call)
         if not task.is_plain_inference:
             with self.scope():
-                self._call = task.callable_on(getattr(self._stand_in, "model", model), model)
+                self._call = task.callable_on(
+                    getattr(self._stand_in, "model", model), lambda: self._weights
+                )
 
     @property
     def call(self) -> Callable[..., object]:
@@ -79,7 +83,8 @@ class Contender:
         # A class is freed only by a full collection, and would keep the model until then.
         if self._stand_in is not None:
             self._stand_in.point_at(_nothing)
-        self.model = self._call = None
+        self.model = self.owner = self._call = None
+        self._weights = []
 
     def _build_and_call(self, *args: object, **kwargs: object) -> object:
         assert self.recipe.build is not None
@@ -89,6 +94,9 @@ class Contender:
         program = self.recipe.build(self.model, args, kwargs)
         if not callable(program):
             raise TypeError(f"build must return a callable, not {reprlib.repr(program)}")
+        copy = owner_of(uncompiled(program))
+        if copy is not None and tensors_of(copy).keys() == tensors_of(self.owner).keys():
+            self.owner, self._weights = copy, list(copy.parameters())
         self._stand_in.point_at(program)
         self._is_built = True
         return program(*args, **kwargs)

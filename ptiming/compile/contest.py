@@ -131,18 +131,24 @@ class Contest:
         if side.backward is not None:
             entry.note(compiled_backwards=side.backward.passes)
         entry.note(diverged=arena.first_non_finite(side))
-        if self.referee is not None and self.referee.can_judge_any_call and side is not arena.eager:
-            ruling = self.referee.rule_on(side, arena.call(side))
-            if ruling.outputs.status == "differ" != entry.outputs.status:
-                entry.outputs = replace(
-                    ruling.outputs, detail=f"after the timing, {ruling.outputs.detail}"
-                )
-                self._drop_if_wrong(entry)
+        # A workload may have state that moved on in the timing, which only eager can show.
+        may_judge = self._is_against_eager or arena.task.workload is None
+        if self.referee is not None and self.referee.can_judge_any_call and may_judge:
+            self._judge_again(self.referee, entry)
         if self._wishes.memory and arena.gpu_of(side) is None:
             try:
                 weigh_on_cpu(arena, entry)
             except Exception as error:
                 self._unavailable["peak memory"] = reason_for(error)
+
+    def _judge_again(self, referee: Referee, entry: Entry) -> None:
+        called = self.arena.call(entry.side)
+        if entry.side is self.arena.eager:
+            referee.see_eager(called)
+        elif (now := referee.rule_on(entry.side, called).outputs).status == "differ":
+            if entry.outputs.status != "differ":
+                entry.outputs = replace(now, detail=f"after the timing, {now.detail}")
+            self._drop_if_wrong(entry)
 
     def _time_compiling(self, timer: CompileTimer, entry: Entry) -> None:
         name = entry.side.name

@@ -1,27 +1,37 @@
 """Each side's own model, and what stands in for it in a workload."""
 
+import contextlib
 import copy
 import functools
-from collections.abc import Callable, Iterable
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import torch
 
 from ptiming.probes.reachable import reachable
-from ptiming.torch_adapter.compiler import compiled_from, is_compiled
-from ptiming.torch_adapter.compiling.dynamo import Program
+from ptiming.torch_adapter.compiler import compiled_from, is_compile_wrapper, is_compiled
+from ptiming.torch_adapter.compiling.dynamo import Program, tensors_in, trees
 from ptiming.torch_adapter.settings import is_module
 
 
 def uncompiled(model: Any) -> Any:
-    """A copy drops what module.compile() has done. This undoes torch.compile(model)."""
-    while is_compiled(model):
-        model = compiled_from(model)
+    """Undoes torch.compile(model), and no decorator round that. A copy drops module.compile()."""
+    if type(model) is MethodType:
+        return MethodType(uncompiled(model.__func__), model.__self__)
+    is_wrapper = type(model) is FunctionType and is_compile_wrapper(model.__code__)
+    if is_compiled(model) and (is_wrapper or is_module(model)):
+        return uncompiled(compiled_from(model))
+    if is_compiled(model):  # A decorator has copied Dynamo's marks, which would mislead it.
+        return lambda *args, **kwargs: model(*args, **kwargs)
     return model
 
 
 def owner_of(model: Any) -> torch.nn.Module | None:
-    """The module that `model` is, or is a method of."""
+    """The module that `model` is, or is a method or a partial of."""
+    if isinstance(model, functools.partial):
+        return owner_of(model.func)
     owner = model if is_module(model) else getattr(model, "__self__", None)
     return owner if is_module(owner) else None
 
@@ -46,12 +56,60 @@ def copy_of(model: Any, given: Iterable[tuple[torch.Tensor, torch.Tensor]] = ())
             if isinstance(value, torch.Tensor) and not value.is_leaf:
                 copies.setdefault(id(value), value.detach().clone())
     try:
-        return copy.deepcopy(model, copies)
+        own = copy.deepcopy(model, copies)
     except Exception as error:
         raise TypeError(
             f"each side needs its own copy of the model, and copy.deepcopy raised: {error}. "
             "To let them share it, pass a function: lambda x: model(x)"
         ) from error
+    for holder, key in _function_places(owner_of(own)):
+        holder[key] = _rebound(uncompiled(holder[key]), copies)
+    return own
+
+
+def functions_of(module: torch.nn.Module | None) -> list[object]:
+    """Those that its layers hold as attributes or hooks, which deepcopy would leave as they are."""
+    return [holder[key] for holder, key in _function_places(module)]
+
+
+def _function_places(module: torch.nn.Module | None) -> Iterator[tuple[dict[Any, Any], object]]:
+    for layer in () if module is None else module.modules():
+        hooks = [value for name, value in vars(layer).items() if name.endswith("_hooks")]
+        for holder in vars(layer), *(one for one in hooks if isinstance(one, dict)):
+            yield from [(holder, key) for key, one in holder.items() if type(one) is FunctionType]
+
+
+def _rebound(function: Any, copies: dict[int, Any]) -> object:
+    """To the copies of what it is a method of, or closes over."""
+    if type(function) is MethodType:
+        return MethodType(function.__func__, copies.get(id(function.__self__), function.__self__))
+    if type(function) is not FunctionType:
+        return copies.get(id(function), function)
+    cells = tuple(_cell_for(cell, copies) for cell in function.__closure__ or ())
+    if all(map(operator.is_, cells, function.__closure__ or ())):
+        return function
+    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, cells)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return functools.update_wrapper(twin, function)
+
+
+def _cell_for(cell: CellType, copies: dict[int, Any]) -> CellType:
+    with contextlib.suppress(ValueError):  # It is empty.
+        value = cell.cell_contents
+        if type(value) is MethodType and id(value.__self__) in copies:
+            return CellType(_rebound(value, copies))
+        if isinstance(value, torch.nn.Module | torch.Tensor) and id(value) in copies:
+            return CellType(copies[id(value)])
+    return cell
+
+
+def cut_from_their_graphs(inputs: Any) -> Any:
+    """A backward pass must not go on into whatever made the inputs, which is the user's."""
+    if all(tensor.is_leaf for tensor in tensors_in(inputs)):
+        return inputs
+    return trees.tree_map_only(
+        torch.Tensor, lambda one: one if one.is_leaf else one.detach().requires_grad_(), inputs
+    )
 
 
 def as_module(model: Any) -> torch.nn.Module:

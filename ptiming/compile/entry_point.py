@@ -63,7 +63,7 @@ def compare_compile(
     # Only now, since these import torch.
     from ptiming.compile.catalogue import baseline_for, recipes_for
     from ptiming.compile.contest import Wishes, contest
-    from ptiming.compile.copies import uncompiled
+    from ptiming.compile.copies import cut_from_their_graphs, uncompiled
     from ptiming.compile.task import Task
 
     require_callable("model_or_fn", model_or_fn)
@@ -73,6 +73,8 @@ def compare_compile(
         if value not in (True, False):
             raise TypeError(f"{name} must be True or False, not {reprlib.repr(value)}")
     settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed), clock)
+    if training or workload is not None:
+        args, kwargs = cut_from_their_graphs((args, kwargs))
     task = Task(uncompiled(model_or_fn), args, kwargs, setup, training, workload, device)
     judge = judge_for(check, task.workload_of())
     timers.open_host_timer(task.workload_of(), device, clock)  # Refuses them before any compiling.

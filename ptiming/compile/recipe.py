@@ -28,6 +28,7 @@ from ptiming.torch_adapter.compiling.flags import Flags
 
 Builder: TypeAlias = Callable[[Any, Args, Kwargs], Program]
 
+_TRUSTED_BACKENDS = ("inductor", "eager", "aot_eager", "cudagraphs")  # To leave weights alone.
 _OWN_KEYWORDS = list(inspect.signature(Variant).parameters)[:-1]
 
 
@@ -70,6 +71,7 @@ def recipe_of(variant: Variant) -> Recipe:
         variant._context,
         backward_keywords=keywords if backward else None,
         tolerance=fraction("tolerance", variant._tolerance),
+        may_change_weights=keywords.get("backend", "inductor") not in _TRUSTED_BACKENDS,
         is_for_inference=bool(settings.get(flags.INDUCTOR, {}).get("freezing")),
     )
     if variant._build is None:

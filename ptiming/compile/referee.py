@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ptiming.compile.accuracy import Results, Rule, accuracy_of, why_misshapen, why_wrong
+from ptiming.compile.accuracy import OUTPUTS, Results, Rule, accuracy_of, why_misshapen, why_wrong
 from ptiming.compile.arena import Arena, Called
 from ptiming.compile.contender import Contender
 from ptiming.data.build import Accuracy
@@ -55,7 +55,7 @@ class Referee:
     @property
     def can_judge_any_call(self) -> bool:
         """Rather than only the one that is so far into the side's life."""
-        return self._is_steady
+        return self._is_steady and not self._arena.updates
 
     def see_eager(self, called: Called) -> None:
         with self._unless_too_large():
@@ -76,13 +76,13 @@ class Referee:
         if not any(eager.results.values()):
             return Ruling(OutputCheck("not checked"))
         rule = Rule(self._tolerance, meant_error)
-        if self._own_check is None:
-            problem = why_wrong(eager.results, kept.results, lambda: self._reference, rule)
-        else:
-            check = self._own_check.compare(eager.output, kept.output, _never, _never)
-            problem = check.detail
-        if problem and self._own_check is None and (excuse := self._excuse(eager, kept)):
-            problem = why_misshapen(eager.results, kept.results, rule)
+        expected, refusal = eager.results, ""
+        if self._own_check is not None:  # It sees only the outputs.
+            expected = {kind: part for kind, part in expected.items() if kind != OUTPUTS}
+            refusal = self._own_check.compare(eager.output, kept.output, _never, _never).detail
+        problem = refusal or why_wrong(expected, kept.results, lambda: self._reference, rule)
+        if problem and not refusal and (excuse := self._excuse(eager, kept)):
+            problem = why_misshapen(expected, kept.results, rule)
             return Ruling(OutputCheck("differ" if problem else "not comparable", problem or excuse))
         is_at_hand = not self._is_sparing or "_reference" in vars(self)
         accuracy = accuracy_of(eager.results, kept.results, self._reference if is_at_hand else None)

@@ -7,7 +7,7 @@ import torch
 
 from ptiming.compile.arena import Arena, Called
 from ptiming.compile.contender import Contender
-from ptiming.compile.copies import owner_of, tensors_of
+from ptiming.compile.copies import tensors_of
 from ptiming.compile.referee import CALLS_TO_WARM, Referee, Ruling
 from ptiming.data.build import Build
 from ptiming.data.trace import OutputCheck, Side
@@ -42,7 +42,7 @@ class Entry:
 def rehearse(arena: Arena, side: Contender, referee: Referee | None, weighs: bool) -> Entry:
     if side.recipe.is_for_inference and arena.trains:
         raise UnavailableError("it is for inference only")
-    entry = Entry(side)
+    entry = Entry(side, build=Build(is_eager=side.recipe.build is None))
     for index in range(CALLS_TO_WARM + 1):
         if index == CALLS_TO_WARM:
             side.finish_warming()
@@ -77,7 +77,7 @@ def _weighed_on_gpu(arena: Arena, entry: Entry, gpu: torch.device) -> Called:
 
 
 def _weights(arena: Arena, side: Contender) -> int:
-    return bytes_held((tensors_of(owner_of(side.model)) or arena.tensors(side)).values())
+    return bytes_held((tensors_of(side.owner) or arena.tensors(side)).values())
 
 
 def reason_for(error: BaseException) -> str:

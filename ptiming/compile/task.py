@@ -37,9 +37,9 @@ class Task:
                 modes.enter_context(torch.set_grad_enabled(self.training))
             yield
 
-    def callable_on(self, model: Any, original: object) -> Callable[..., object]:
+    def callable_on(self, model: Any, weights: Callable[[], list[Any]]) -> Callable[..., object]:
         if self.workload is None:
-            return training_step(model, original) if self.training else model
+            return training_step(model, weights) if self.training else model
         try:
             made = self.workload(model)
         except Exception as error:

@@ -1,41 +1,46 @@
 """The workload of training=True: forward, a default loss and backward."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
-from ptiming.compile.copies import modules_in
 from ptiming.probes.outputs.nesting import walk
 
 
-def training_step(model: Any, original: object) -> Callable[..., object]:
-    """`original` is what `model` stands in for."""
-    weights = [weight for module in modules_in(original) for weight in module.parameters()]
+def training_step(model: Any, weights: Callable[[], list[Any]]) -> Callable[..., object]:
+    signs = functools.lru_cache(maxsize=256)(_signs)
 
     def step(*args: object, **kwargs: object) -> object:
-        for weight in weights:
+        for weight in weights():
             weight.grad = None
         output = model(*args, **kwargs)
-        default_loss(output).backward()
+        parts = _parts_of_loss(output)
+        torch.autograd.backward(parts, [signs(one.shape, one.dtype, one.device) for one in parts])
         return output
 
     return step
 
 
-def default_loss(output: Any) -> Any:
-    """The model's own, or the mean square. A plain mean has no gradient through a softmax."""
+def _parts_of_loss(output: Any) -> list[torch.Tensor]:
+    """The model's own loss, or else all that has a gradient."""
     own = output.get("loss") if isinstance(output, Mapping) else getattr(output, "loss", output)
     if isinstance(own, torch.Tensor) and own.requires_grad:
-        return _mean_square(own) if own is output and own.ndim else own.mean()
-    parts = (part for _, part, _ in walk(output, "") if isinstance(part, torch.Tensor))
-    losses = [_mean_square(part) for part in parts if part.requires_grad]
-    if not losses:
-        raise ValueError(
-            "training=True needs an output that requires a gradient, and the model returned none"
-        )
-    return sum(losses[1:], losses[0])
+        return [own]
+    tensors = (part for _, part, _ in walk(output, "") if isinstance(part, torch.Tensor))
+    if parts := [tensor for tensor in tensors if tensor.requires_grad]:
+        return parts
+    raise ValueError(
+        "training=True needs an output that requires a gradient, and the model returned none"
+    )
 
 
-def _mean_square(tensor: torch.Tensor) -> torch.Tensor:
-    return (tensor.abs() if tensor.is_complex() else tensor).square().mean()
+def _signs(shape: torch.Size, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """The gradient of a sum with fixed random signs, scaled by a power of two.
+
+    A mean or a mean square has next to none through a softmax or a norm, and would check nothing.
+    """
+    coins = torch.randint(2, shape, generator=torch.Generator().manual_seed(0), device="cpu")
+    signs = (2 * coins - 1) if shape else torch.ones((), device="cpu")
+    return signs.to(device, dtype) / 2.0 ** (shape.numel().bit_length() // 2)

@@ -39,6 +39,7 @@ class CompileTime:
 
 @dataclass(frozen=True)
 class Build:
+    is_eager: bool = False  # Whether it was meant to be.
     accuracy: Accuracy | None = None
     compile_time: CompileTime | None = None
     peak_memory: int | None = None

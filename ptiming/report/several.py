@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 
+from ptiming.analysis.ranking import winner_among
 from ptiming.data.build import WRONG, Build
 from ptiming.data.finding import Finding
 from ptiming.data.summary import ComparisonSummary, Conditions, Timing
@@ -94,8 +95,10 @@ def _answer(leaders: Sequence[str], summaries: Mapping[str, ComparisonSummary]) 
         return phrase(
             f"no winner: {'none is valid' if summaries else 'every variant failed'}", "bad"
         )
+    if winner := winner_among(leaders, summaries):
+        return phrase(f"{winner} wins", "good" if winner in summaries else "")
     if len(leaders) == 1:
-        return phrase(f"{leaders[0]} wins", "good" if leaders[0] in summaries else "")
+        return phrase(f"no winner: {leaders[0]} is the fastest, but could not be checked", "warn")
     names = [*leaders[:_MOST_NAMED]]
     if len(leaders) > _MOST_NAMED:
         names[-1] = f"{len(leaders) - _MOST_NAMED + 1:,} more"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ptiming.analysis.exhibits import exhibit
-from ptiming.analysis.ranking import leaders
+from ptiming.analysis.ranking import leaders, winner_among
 from ptiming.analysis.summarise import summarise_measurement
 from ptiming.data import saved
 from ptiming.data.exhibit import Exhibit
@@ -38,7 +38,7 @@ class Comparisons(Printable, Convertible, Mapping[str, Comparison]):
     def winner(self) -> str | None:
         """The side that was shown to beat every other, if one was. It may be the baseline."""
         found = leaders(self._recording, self._summaries().values())
-        return found[0] if len(found) == 1 else None
+        return winner_among(found, self._summaries())
 
     def __getitem__(self, name: str) -> Comparison:
         if name in self._recording.failures:

@@ -10,7 +10,7 @@ _COUNTERS = (
 _COSTS = ("compilation_latency", "compression_ratio", "eager_peak_mem", "dynamo_peak_mem")
 _OWN_FIGURES = ("speedup_low", "speedup_high", "verdict", "eager_latency", "findings")
 _COVERAGE = ("graphs", "graph_calls", "captured_ops", "total_ops", "pct_ops", "pct_time")
-_WORDS = ("name", "tag", "verdict", "findings", "status", "reason")
+_WORDS = ("name", "tag", "accuracy", "verdict", "findings", "status", "reason")
 
 IDENTITY = ("dev", "name", "batch_size")
 

@@ -7,6 +7,8 @@ from ptiming.suite.columns import IDENTITY
 from ptiming.suite.flags import PRECISIONS, Options
 from ptiming.suite.jobs import Row
 
+OPENING = '{"benchmark": '
+
 _ORIGINS = {"torchbench": "torchbench", "huggingface": "huggingface", "timm": "timm_models"}
 
 

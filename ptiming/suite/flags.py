@@ -30,7 +30,8 @@ class Flag:
         return self.spellings[0].removeprefix("--").replace("-", "_")
 
     def is_given(self, options: Options) -> bool:
-        return getattr(options, self.name) not in (None, False, self.parsing.get("default"))
+        value = getattr(options, self.name)
+        return value is not False and value != self.parsing.get("default")
 
 
 def _switch(spellings: str, meaning: str) -> Flag:
@@ -206,6 +207,10 @@ _COMPILER = [
         _switch("--caching-precompile", "Dynamo's caching_precompile"),
         _switch("--specialize-int", "Dynamo's specialize_int"),
         _switch("--propagate-real-tensors", "capture code that depends on data, unsoundly"),
+    ),
+    *_needing(
+        "a back end of torch.compile, outside --accuracy",
+        lambda options: uses_dynamo(options) and not options.accuracy,
         _switch("--suppress-errors", "fall back to eager where compiling fails"),
     ),
     *_needing(
@@ -249,21 +254,28 @@ _TIMING = _needing(
     _value("--profiler-trace-name --profiler_trace_name", "how its file's name begins", "NAME"),
     _switch("--profile-details", "with shapes, memory and stacks"),
 )
-_CHECKING = _needing(
-    "--accuracy",
-    lambda options: options.accuracy,
-    _switch("--cosine", "judge by cosine similarity"),
-    _switch("--skip-accuracy-check", "give pass_due_to_skip in place of fail_accuracy"),
-    _switch("--batch-invariant", "check that parts of a batch give the very same outputs"),
-    _switch("--minify", "write a script that reproduces a wrong graph"),
-    _switch("--no-translation-validation", "not even under --ci"),
-    _value("--save-model-outputs-to", "save the compiled results", "FILE"),
-    _value("--compare-model-outputs-with", "demand the very results saved there", "FILE"),
-) + _needing(
-    "--accuracy or --tolerance",
-    lambda options: not options.performance,
-    _number("--iterations", "steps before the results are compared", 2),
-)
+_CHECKING = [
+    *_needing(
+        "--accuracy",
+        lambda options: options.accuracy,
+        _switch("--skip-accuracy-check", "give pass_due_to_skip in place of fail_accuracy"),
+        _switch("--batch-invariant", "check that parts of a batch give the very same outputs"),
+        _switch("--no-translation-validation", "not even under --ci"),
+    ),
+    *_needing(
+        "the usual check of --accuracy",
+        lambda options: options.accuracy and not options.batch_invariant,
+        _switch("--cosine", "judge by cosine similarity"),
+        _switch("--minify", "write a script that reproduces a wrong graph"),
+        _value("--save-model-outputs-to", "save the compiled results", "FILE"),
+        _value("--compare-model-outputs-with", "demand the very results saved there", "FILE"),
+    ),
+    *_needing(
+        "--accuracy or --tolerance",
+        lambda options: not options.performance,
+        _number("--iterations", "steps before the results are compared", 2),
+    ),
+]
 _OUTPUT = [
     _value("--output", "the CSV to write", "FILE"),
     _value("--output-directory", "where (default: here)", "FOLDER"),

@@ -1,5 +1,6 @@
 """One model on one device, and what came of it."""
 
+import os
 import re
 import zlib
 from dataclasses import dataclass, field
@@ -69,8 +70,12 @@ class Places:
         stem = self.csv.stem if self.csv.suffix.lower() == ".csv" else self.csv.name
         return self.csv.with_name(stem + ending)
 
-    def result(self, job: Job) -> Path:
-        return self.folder / f"{job.key}.json"
+    def result(self, job: Job, tag: str | None) -> Path:
+        return self.folder / f"{job.key}{'-' + file_safe(tag) if tag else ''}.json"
+
+
+def expanded(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's raises for an unknown user
 
 
 def file_safe(name: str) -> str:

@@ -7,47 +7,55 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from ptiming.data.atomic import write_atomically
 from ptiming.data.errors import UsageError
-from ptiming.suite.flags import Options
+from ptiming.suite.flags import NEEDLESS, Options
 from ptiming.suite.jobs import Job, Outcome, Places
+from ptiming.suite.options import adds_rows
 
 _VERSION = 1
-# These change which models run, or where, and not what a model gives.
+# These change which models run, or where, or what is printed; not what a model gives.
 _INCIDENTAL = (
     *("only", "model_list", "filter", "exclude", "exclude_exact", "no_skip", "fast", "devices"),
     *("total_partitions", "partition_id", "batch_size_file", "baseline", "timeout", "restart"),
-    *("output", "output_directory", "retain_output", "quiet", "progress"),
-    *("slurm", "slurm_option", "slurm_jobs"),
+    *("output", "output_directory", "retain_output", "slurm", "slurm_option", "slurm_jobs"),
+    *("quiet", "verbose", "progress", "print_dataframe_summary"),
+    *(flag.name for flag in NEEDLESS),
 )
 _TELLING_VARIABLES = ("TORCHINDUCTOR_", "TORCHDYNAMO_", "TORCH_COMPILE", "OMP_", "MKL_")
 
 
+@dataclass(frozen=True)
 class Journal:
-    """It exists only while the run is unfinished. Each entry is one file, written atomically."""
+    """It exists only while its run is unfinished. Each entry is one file, written atomically."""
 
-    def __init__(self, places: Places) -> None:
-        self.folder = places.folder / "unfinished"
+    folder: Path
 
-    def resumes(self, options: Options, torch_version: str) -> bool:
-        """Whether it holds the same run. If not, it is emptied, and awaits `begin`."""
-        self._fingerprint = _fingerprint(options, torch_version)
-        if not options.restart and self.read("run") == self._fingerprint:
-            return True
-        self.finish()
-        self.folder.mkdir(parents=True)
-        return False
+    @classmethod
+    def of(cls, options: Options, places: Places, torch_version: str, jobs: list[Job]) -> "Journal":
+        """Each command has its own, so that trying one model in between costs a run nothing."""
+        flags = {name: value for name, value in vars(options).items() if name not in _INCIDENTAL}
+        variables = {k: v for k, v in os.environ.items() if k.startswith(_TELLING_VARIABLES)}
+        variables.pop("TORCHINDUCTOR_CACHE_DIR", None)
+        added = [job.key for job in jobs] if adds_rows(options) else None
+        run = _digest([_VERSION, torch_version, flags, variables, added])
+        return cls(places.folder / f"unfinished-{run}")
 
-    def begin(self) -> None:
-        self.write("run", self._fingerprint)
+    def others(self) -> list["Journal"]:
+        folders = self.folder.parent.glob("unfinished-*")
+        return [Journal(folder) for folder in folders if folder != self.folder]
+
+    def forget(self, pattern: str) -> None:
+        for entry in self.folder.glob(f"{pattern}.json"):
+            entry.unlink()
 
     def finish(self) -> None:
-        (self.folder / "run.json").unlink(missing_ok=True)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        with contextlib.suppress(OSError):  # In one step, since a remnant would be resumed.
+            shutil.rmtree(self.folder.rename(self.folder.with_name(f".{os.urandom(6).hex()}")))
 
     def record(self, job: Job, outcome: Outcome) -> None:
         self.write(entry_name(job), asdict(outcome))
@@ -72,7 +80,7 @@ def entry_name(job: Job) -> str:
     edited = 0
     with contextlib.suppress(OSError):
         edited = Path(job.model.file).stat().st_mtime_ns if job.model.file else 0
-    return f"{job.key}-{_digest([asdict(job), edited])[:12]}"
+    return f"model-{job.key}-{_digest([asdict(job), edited])}"
 
 
 @contextlib.contextmanager
@@ -100,12 +108,5 @@ def exclusive(places: Places) -> Iterator[None]:
         yield
 
 
-def _fingerprint(options: Options, torch_version: str) -> str:
-    flags = {name: value for name, value in vars(options).items() if name not in _INCIDENTAL}
-    variables = {k: v for k, v in os.environ.items() if k.startswith(_TELLING_VARIABLES)}
-    variables.pop("TORCHINDUCTOR_CACHE_DIR", None)
-    return _digest([_VERSION, torch_version, flags, variables])
-
-
 def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

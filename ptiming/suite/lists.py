@@ -1,14 +1,16 @@
 """The files that a user brings: models, batch sizes, and the speedups of an earlier run."""
 
+import math
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ptiming.data.errors import UsageError
-from ptiming.suite.jobs import Job, Model
-from ptiming.suite.sheets import Line, column_name, number_in, read_lines, read_records
+from ptiming.suite.jobs import Job, Model, expanded
+from ptiming.suite.sheets import Line, column_name, number_in, read_lines, read_records, record_of
 
-_NAMES = ("name", "model", "model_name", "models", "benchmark")
 _SIZES = ("batch_size", "batchsize", "batch", "bs", "size")
 _BY_PATH = re.compile(
     r"path:(?P<file>.+),\s*class:\s*(?P<name>\w+)|class:\s*(?P<early>\w+),\s*path:(?P<late>.+)",
@@ -16,13 +18,20 @@ _BY_PATH = re.compile(
 )
 
 
+class _Entry(NamedTuple):
+    line: Line
+    name: str
+    size: str  # This and the device may be empty.
+    device: str
+
+
 def model_from(written: str, folder: Path, batch_size: int | None = None) -> Model:
     if not re.match(r"(path|class):", written.strip(), re.IGNORECASE):
         return Model(written.strip(), batch_size=batch_size)
     if not (match := _BY_PATH.fullmatch(written.strip())):
         raise UsageError(f"write path:FILE,class:NAME, not {written!r}")
-    file = (folder / Path((match["file"] or match["late"]).strip()).expanduser()).absolute()
-    if not file.is_file():
+    file = (folder / expanded((match["file"] or match["late"]).strip())).absolute()
+    if not os.path.isfile(file):  # noqa: PTH113 - Path's raises for a name that is too long
         raise UsageError(f"there is no file {file}")
     return Model(match["name"] or match["early"], str(file), batch_size)
 
@@ -30,7 +39,7 @@ def model_from(written: str, folder: Path, batch_size: int | None = None) -> Mod
 def read_models(path: Path) -> list[tuple[Model, str]]:
     """Each with the place that names it. A relative file is beside the list."""
     models = []
-    for line, name, size in _entries(path):
+    for line, name, size, _ in _entries(path):
         batch_size = _batch_size(line, size) if size else None
         try:
             models.append((model_from(name, path.parent, batch_size), line.place))
@@ -45,23 +54,31 @@ class BatchSizes:
     """By name, in any letter case. The last line wins, as when a search has appended to it."""
 
     def __init__(self, path: Path) -> None:
-        self._lines = {name.lower(): (line, size) for line, name, size in _entries(path)}
-        for line, size in self._lines.values():
-            if size != "-1":  # A model that does not fit, which matters only if it is run.
-                _batch_size(line, size)
-        if not self._lines:
+        self._by_name: dict[str, dict[str, _Entry]] = {}
+        for entry in _entries(path):
+            if entry.size not in ("-1", "0"):  # It did not fit, which matters only if it is run.
+                _batch_size(entry.line, entry.size)
+            by_device = self._by_name.setdefault(entry.name.lower(), {})
+            by_device[""] = by_device[entry.device] = entry
+        if not self._by_name:
             raise UsageError(f"{path} holds no batch size")
 
-    def of(self, name: str) -> int | None:
-        found = self._lines.get(name.lower())
-        return found and _batch_size(*found)
+    def has(self, name: str) -> bool:
+        return name.lower() in self._by_name
+
+    def of(self, name: str, device: str = "") -> int | None:
+        by_device = self._by_name.get(name.lower(), {})
+        entry = by_device.get(device) or by_device.get("")
+        return None if entry is None else _batch_size(entry.line, entry.size)
 
 
 class Speedups:
     def __init__(self, path: Path) -> None:
         self._by_name: dict[str, dict[str, float]] = {}
         for line, record in read_records(path, ["name", "speedup"]):
-            speedup = number_in(line, "speedup", record.get("speedup", ""))
+            speedup = number_in(line, "speedup", record.get("speedup") or "0")
+            if speedup == math.inf:
+                raise line.refusal("speedup must be finite")
             by_device = self._by_name.setdefault(record.get("name", "").lower(), {})
             by_device[record.get("dev", "").lower()] = speedup
 
@@ -72,27 +89,25 @@ class Speedups:
         return by_device.get(job.device, only)
 
 
-def _entries(path: Path) -> Iterator[tuple[Line, str, str]]:
-    """Each line with its name and its batch size, which may be empty."""
+def _entries(path: Path) -> Iterator[_Entry]:
     lines = [Line(line.place, _split(line.cells)) for line in read_lines(path)]
     for start, line in enumerate(lines):
         header = list(map(column_name, line.cells))
-        if name := next((header.index(one) for one in _NAMES if one in header), -1) + 1:
-            size = next((header.index(one) for one in _SIZES if one in header), None)
-            if size is None and len(header) == 2:
-                size = 2 - name
-            for row in lines[start + 1 :]:
-                cells = row.cells + [""] * len(header)
-                if any(row.cells[len(header) :]):
-                    raise row.refusal("it has more cells than the header")
-                if row.cells != line.cells:
-                    yield row, cells[name - 1], "" if size is None else cells[size]
+        if "name" in header and not any(cell.isdigit() for cell in header):
+            size = next((one for one in _SIZES if one in header), "")
+            for row in (one for one in lines[start + 1 :] if one.cells != line.cells):
+                record = record_of(header, row)
+                if not record.get("name"):
+                    raise row.refusal("it has no name")
+                yield _Entry(
+                    row, record["name"], record.get(size, ""), record.get("dev", "").lower()
+                )
             return
     for line in lines:
         cells = [cell for cell in line.cells if cell]
         if len(cells) > 2:
             raise line.refusal(f"expected a name and a batch size, not {len(cells)} cells")
-        yield line, cells[0], "".join(cells[1:])
+        yield _Entry(line, cells[0], "".join(cells[1:]), "")
 
 
 def _split(cells: list[str]) -> list[str]:
@@ -100,9 +115,9 @@ def _split(cells: list[str]) -> list[str]:
     text = ",".join(cells)
     if match := re.fullmatch(r"((?:path|class):.+?)(?:[,; \t]+([-\d.]+))?,*", text, re.IGNORECASE):
         return [match[1], match[2] or ""]
-    if any(cells[1:]):
-        return [re.sub(r"\s+#.*", "", cell) for cell in cells]
-    return re.split(r"\s*[;\t]\s*|\s+", re.sub(r"\s+#.*", "", cells[0]), maxsplit=1)
+    if any(cells[1:]) or column_name(cells[0]) == "name":
+        return cells
+    return re.split(r"\s*[;\t]\s*|\s+", cells[0], maxsplit=1)
 
 
 def _batch_size(line: Line, text: str) -> int:

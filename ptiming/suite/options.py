@@ -15,6 +15,7 @@ from ptiming.suite.flags import (
     Options,
     supported_flags,
 )
+from ptiming.suite.jobs import expanded
 
 SUITES = ("builtin", "torchvision", "timm", "huggingface", "torchbench")
 _SUITE_ALIASES = {"timm_models": "timm", "hf": "huggingface", "built-in": "builtin"}
@@ -24,6 +25,7 @@ _DEVICES = ("cpu", "cuda", "xpu", "mps")
 _FILE_NAMES = {
     "overhead": "overheads",
     "find_batch_sizes": "batch_sizes",
+    "log_operator_inputs": "operator_inputs",
     **{
         name: name
         for name in (
@@ -51,6 +53,14 @@ _CONFLICTS: dict[str, Callable[[Options], object]] = {
     "--partition-id must be below --total-partitions: it counts from 0": (
         lambda o: o.partition_id >= o.total_partitions
     ),
+    "--backend needs a name": lambda o: o.backend == "",
+    "for both kinds of dynamic batch, pass --compare-backed-unbacked": (
+        lambda o: o.dynamic_batch_only and o.unbacked_batch_only
+    ),
+    "Slurm's tasks cannot share one --save-model-outputs-to": (
+        lambda o: o.slurm and o.save_model_outputs_to
+    ),
+    "with --slurm, say how many --ranks": lambda o: o.slurm and o.multiprocess and not o.ranks,
     "choose --only or --model-list": lambda o: o.only and o.model_list,
     "--compare-backed-unbacked needs --performance, and --inductor or a --backend": (
         lambda o: o.compare_backed_unbacked and not (o.performance and (o.inductor or o.backend))
@@ -63,16 +73,8 @@ _CONFLICTS: dict[str, Callable[[Options], object]] = {
 
 def settle(options: Options) -> None:
     """Refuses what can be refused without torch, and fills in what is implied."""
-    for flag in REFUSED:
-        if flag.is_given(options):
-            raise UsageError(f"{flag.spellings[0]} is not supported: {flag.meaning}")
-    for flags in MODES, PHASES:
-        if not any(flag.is_given(options) for flag in flags):
-            raise UsageError(f"pass one of {', '.join(flag.spellings[0] for flag in flags)}")
     options.multiprocess |= options.ddp or options.fsdp
-    for message, holds in _CONFLICTS.items():
-        if holds(options):
-            raise UsageError(message)
+    _check_combination(options)
     given = [flag.name for flag in EXPERIMENTS if flag.is_given(options)]
     options.experiment = given[0] if given else "coverage"
     options.coverage = options.experiment == "coverage" and options.performance
@@ -86,6 +88,9 @@ def settle(options: Options) -> None:
             raise UsageError(f"{pattern!r} is no regular expression: {error}") from None
     for flag_name in "inductor_config", "slurm_option":
         assignments(options, flag_name)
+    for flag_name in "save_model_outputs_to", "compare_model_outputs_with":
+        if file := getattr(options, flag_name):  # A suite may change the working directory.
+            setattr(options, flag_name, str(expanded(file).absolute()))
 
 
 def notes(options: Options) -> Iterator[str]:
@@ -96,8 +101,22 @@ def notes(options: Options) -> Iterator[str]:
     for flag in supported_flags():
         if flag.need and flag.is_given(options) and not flag.need.is_met(options):
             yield f"{flag.spellings[0]} changes nothing without {flag.need.wording}"
+    writers = "export_profiler_trace", "dump_raw_metrics", "log_graph_breaks", "snapshot_memory"
+    if options.disable_output and any(getattr(options, name) for name in writers):
+        yield "--disable-output also drops traces, raw timings, logs and snapshots"
     if wants_validation(options) and not has_z3():
         yield "--ci leaves out translation validation, which needs: pip install z3-solver"
+
+
+def adds_rows(options: Options) -> bool:
+    """As in PyTorch's harness, a run of named models adds to the files that are there."""
+    return bool(options.retain_output or options.only)
+
+
+def marks_the_batch(options: Options) -> bool:
+    return bool(
+        options.dynamic_batch_only or options.unbacked_batch_only or options.compare_backed_unbacked
+    )
 
 
 def wants_validation(options: Options) -> bool:
@@ -120,9 +139,24 @@ def assignments(options: Options, flag_name: str) -> dict[str, str]:
 
 def csv_path(options: Options) -> Path:
     measure = "accuracy" if options.accuracy else "tolerance" if options.tolerance else "speedup"
-    stem = _FILE_NAMES.get(options.experiment, f"{measure}_{options.backend}")
-    folder = Path(options.output_directory or ".").expanduser()
-    return (folder / Path(options.output or f"{stem}.csv").expanduser()).absolute()
+    experiment = "log_operator_inputs" if options.log_operator_inputs else options.experiment
+    stem = _FILE_NAMES.get(experiment, f"{measure}_{options.backend}")
+    name = options.output or ""
+    if name.endswith("/") or not name:
+        name += f"{stem}.csv"
+    return (expanded(options.output_directory or ".") / expanded(name)).absolute()
+
+
+def _check_combination(options: Options) -> None:
+    for flag in REFUSED:
+        if flag.is_given(options):
+            raise UsageError(f"{flag.spellings[0]} is not supported: {flag.meaning}")
+    for flags in MODES, PHASES:
+        if not any(flag.is_given(options) for flag in flags):
+            raise UsageError(f"pass one of {', '.join(flag.spellings[0] for flag in flags)}")
+    for message, holds in _CONFLICTS.items():
+        if holds(options):
+            raise UsageError(message)
 
 
 def _suite(written: str) -> str:

@@ -3,15 +3,18 @@
 import itertools
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from ptiming.data.atomic import write_atomically
+from ptiming.data.errors import UsageError
 from ptiming.suite.columns import columns_for, filler, merged, row_for
-from ptiming.suite.dashboard import records_for
+from ptiming.suite.dashboard import OPENING, records_for
 from ptiming.suite.flags import Options
 from ptiming.suite.jobs import Job, Outcome, Places, Row
 from ptiming.suite.journal import Journal
 from ptiming.suite.lists import Speedups
-from ptiming.suite.sheets import csv_line, read_records
+from ptiming.suite.options import adds_rows
+from ptiming.suite.sheets import begins_with, csv_line, read_records
 
 TABLES = {
     "_compilation_metrics.csv": ["dev", "name", "batch_size"],
@@ -21,6 +24,7 @@ TABLES = {
 }
 # A thousand models make some 100 MB of JSON, which must not be written a thousand times.
 _REST_PER_WRITING = 50
+KEPT = "kept"  # In a journal whose copies of the earlier files still hold.
 
 
 class Outputs:
@@ -28,22 +32,12 @@ class Outputs:
         self.rows: dict[Job, Row] = {}
         self._options, self._places, self._journal, self._jobs = options, places, journal, jobs
         self._outcomes: dict[Job, Outcome] = {}
+        if not (journal.read(KEPT) and places.csv.exists()):
+            self._keep_earlier()
         self._earlier = {ending: self._earlier_rows(ending) for ending in ("", *TABLES)}
         self._columns = merged(columns_for(options), list(next(iter(self._earlier[""]), ())))
         self._lines: dict[Job, str] = {}
         self._due = 0.0
-
-    @staticmethod
-    def keep_earlier(options: Options, places: Places, journal: Journal) -> None:
-        """As in PyTorch's harness, a run of named models adds to the files that are there."""
-        if not (options.retain_output or options.only):
-            return
-        for ending in "", ".json", *TABLES:
-            path = places.beside(ending) if ending else places.csv
-            if path.is_file() and path.stat().st_size:
-                if ending != ".json":  # Refuses a file that is not such a table.
-                    read_records(path, TABLES.get(ending, ["name"])[:1])
-                (journal.folder / f"earlier{ending}").write_bytes(path.read_bytes())
 
     def add(self, job: Job, outcome: Outcome, speedups: Speedups | None) -> None:
         self._outcomes[job] = outcome
@@ -61,6 +55,27 @@ class Outputs:
             for ending in TABLES:
                 self._write_table(ending)
             self._due = began + _REST_PER_WRITING * (time.monotonic() - began)
+
+    def _keep_earlier(self) -> None:
+        """Copies the files as they were before this run, less any rows that it is to resume."""
+        tag, journal = self._options.tag or "", self._journal
+        resumed = {(job.device, job.model.name, tag) for job in self._jobs if journal.outcome(job)}
+        for ending in "", ".json", *TABLES:
+            path, copy = self._places.beside(ending), journal.folder / f"earlier{ending}"
+            copy.unlink(missing_ok=True)
+            if adds_rows(self._options) and _has_content(
+                path := path if ending else self._places.csv
+            ):
+                copy.write_bytes(path.read_bytes())
+        if resumed and (rows := self._earlier_rows("")):
+            kept = [
+                one
+                for one in rows
+                if (one.get("dev"), one["name"], one.get("tag", "")) not in resumed
+            ]
+            lines = [csv_line(rows[0]), *(_line(list(rows[0]), row) for row in kept)]
+            write_atomically(journal.folder / "earlier", lines)
+        journal.write(KEPT, True)
 
     def _done(self) -> Iterator[Job]:
         return (job for job in self._jobs if job in self.rows)
@@ -83,7 +98,22 @@ class Outputs:
     def _earlier_rows(self, ending: str) -> list[Row]:
         if not (path := self._journal.folder / f"earlier{ending}").exists():
             return []
-        return [dict(row) for _, row in read_records(path, TABLES.get(ending, ["name"])[:1])]
+        return [dict(row) for _, row in read_records(path, ["name"], as_written=bool(ending))]
+
+
+def refuse_to_spoil(options: Options, places: Places) -> None:
+    """Files that have our names and are someone else's."""
+    if adds_rows(options) and _has_content(places.csv):
+        read_records(places.csv, ["name"])
+    openings = {ending: ",".join(columns) for ending, columns in TABLES.items()}
+    for ending, opening in {".json": OPENING, **openings}.items():
+        path = places.beside(ending)
+        if path.is_dir() or (_has_content(path) and not begins_with(path, opening)):
+            raise UsageError(f"{path} is some other file, and would be replaced; change --output")
+
+
+def _has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
 
 
 def _line(columns: list[str], row: Row) -> str:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ptiming.data.errors import UsageError
 from ptiming.data.suite import Score
-from ptiming.suite.sheets import Line, number_in, read_records
+from ptiming.suite.dashboard import OPENING
+from ptiming.suite.sheets import Line, begins_with, number_in, read_records
 
 _LARGEST = 1e9
 
@@ -16,8 +17,7 @@ def csv_of_suite(path: Path) -> Path | None:
         return path
     is_beside = path.suffix == ".ptiming" and path.is_dir()
     if path.suffix == ".json" and path.is_file():
-        with path.open("rb") as file:
-            is_beside = file.read(14) == b'{"benchmark": '
+        is_beside = begins_with(path, OPENING)
     return path.with_suffix(".csv") if is_beside else None
 
 

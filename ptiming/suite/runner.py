@@ -1,6 +1,7 @@
 """`ptiming run`: from the flags to the finished files."""
 
 import contextlib
+import os
 import sys
 import tempfile
 import time
@@ -11,13 +12,13 @@ from pathlib import Path
 from ptiming.data.errors import UsageError
 from ptiming.data.units import counted, listed, printable
 from ptiming.suite.flags import Options
-from ptiming.suite.jobs import Job, Outcome, Places, Row
+from ptiming.suite.jobs import Job, Outcome, Places, Row, expanded
 from ptiming.suite.journal import Journal, exclusive
 from ptiming.suite.lists import Speedups
-from ptiming.suite.options import csv_path, notes, settle
-from ptiming.suite.outputs import Outputs
+from ptiming.suite.options import adds_rows, csv_path, notes, settle
+from ptiming.suite.outputs import KEPT, Outputs, refuse_to_spoil
 from ptiming.suite.selection import Selection
-from ptiming.suite.slurm import Cluster, check_slurm
+from ptiming.suite.slurm import Cluster, cancel_tasks, check_slurm
 from ptiming.suite.workplace import Workplace
 
 _MOST_NAMED = 3
@@ -33,27 +34,51 @@ def run_suite(options: Options, say: Callable[[str], None]) -> Finished:
     """`say` gets each line for stdout."""
     settle(options)
     selection = Selection(options)
-    speedups = Speedups(Path(options.baseline).expanduser()) if options.baseline else None
+    speedups = Speedups(expanded(options.baseline)) if options.baseline else None
     if options.slurm:
         check_slurm()
     with contextlib.ExitStack() as held:
         places = _places(options, held)
+        refuse_to_spoil(options, places)
         held.enter_context(exclusive(places))
+        _check_further_files(options, places)
         first = held.enter_context(contextlib.closing(Workplace(options)))
         survey = first.survey(selection.needs_the_suite)
         options.devices = survey.devices
         for note in notes(options):
             _note(note)
-        models = selection.choose(survey.listing, _note)
-        jobs = [Job(model, device) for model in models for device in options.devices]
+        jobs = selection.choose(survey.listing, _note)
         if absent := [job.model.name for job in jobs if speedups and not speedups.of(job)]:
             _note(f"{options.baseline} has no speedup for {listed(absent[:10])}")
 
-        journal = Journal(places)
-        if not journal.resumes(options, survey.torch_version):
-            Outputs.keep_earlier(options, places, journal)
-            journal.begin()
+        journal = Journal.of(options, places, survey.torch_version, jobs)
+        _take_over(journal, options)
         return _Run(options, places, journal, jobs, speedups, say).complete(first)
+
+
+def _take_over(journal: Journal, options: Options) -> None:
+    """The files are about to change under any other unfinished run."""
+    for other in journal.others():
+        _note("an unfinished run of another command is not resumed by this one")
+        cancel_tasks(other)
+        other.forget(KEPT)
+    if options.restart:
+        cancel_tasks(journal)
+        journal.forget("model-*")
+    journal.folder.mkdir(exist_ok=True)
+
+
+def _check_further_files(options: Options, places: Places) -> None:
+    if (saved := options.compare_model_outputs_with) and not os.access(saved, os.R_OK):
+        raise UsageError(f"--compare-model-outputs-with: cannot read {saved}")
+    traces = options.export_profiler_trace and options.profiler_trace_name
+    for file in filter(None, [options.save_model_outputs_to, traces]):
+        folder = (places.csv.parent / expanded(file)).parent
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise UsageError(f"cannot write {file}: {error.strerror}") from None
 
 
 class _Run:
@@ -92,7 +117,9 @@ class _Run:
         if lost := self._options.slurm and sum(not self._journal.outcome(job) for job in left):
             _note(f"run the same command again to repeat the {counted(lost, 'lost task')}")
         else:
-            self._journal.finish()
+            superseded = [] if adds_rows(self._options) else self._journal.others()
+            for journal in self._journal, *superseded:
+                journal.finish()
         rows = [self._outputs.rows[job] for job in self._jobs]
         return Finished(rows, list(self._outcomes.values()))
 

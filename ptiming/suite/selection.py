@@ -10,7 +10,7 @@ from pathlib import Path
 from ptiming.data.errors import UsageError
 from ptiming.data.units import listed
 from ptiming.suite.flags import Options
-from ptiming.suite.jobs import Listing, Model
+from ptiming.suite.jobs import Job, Listing, Model, expanded
 from ptiming.suite.lists import BatchSizes, model_from, read_models
 
 
@@ -21,30 +21,35 @@ class Selection:
         self._options = options
         self._named = [(model_from(one, Path()), "--only") for one in options.only or ()]
         if options.model_list:
-            self._named = read_models(Path(options.model_list).expanduser())
+            self._named = read_models(expanded(options.model_list))
         file = options.batch_size_file
-        self._sizes = BatchSizes(Path(file).expanduser()) if file else None
+        self._sizes = BatchSizes(expanded(file)) if file else None
 
     @property
     def needs_the_suite(self) -> bool:
         return not (self._named and all(model.file for model, _ in self._named))
 
-    def choose(self, listing: Listing, note: Callable[[str], None]) -> list[Model]:
+    def choose(self, listing: Listing, note: Callable[[str], None]) -> list[Job]:
         options, models = self._options, self._candidates(listing)
         skipped = frozenset[str]() if options.no_skip or self._named else listing.skipped
         wanted = {model for model in models if self._passes_filters(model.name)}
         self._check_filters(models, wanted, skipped)
-        # As PyTorch's harness splits them: before any is left out, with the rest in the last part.
-        size, part = len(models) // options.total_partitions, options.partition_id
-        models = models[
-            part * size : None if part == options.total_partitions - 1 else (part + 1) * size
-        ]
+        known = {model.name.lower() for model in models}
+        if not options.only:
+            models = _partition(models, options.partition_id, options.total_partitions)
+        elif options.total_partitions > 1:
+            note("--only runs its models in any partition")
+        if unknown := [name for name in options.exclude_exact or () if name.lower() not in known]:
+            note(f"--exclude-exact names no model with {listed(unknown)}")
         chosen = [model for model in models if model in wanted and model.name not in skipped]
         if not chosen:
-            note(f"partition {part} holds none of the models")
-        if unsized := [one.name for one in chosen if self._sizes and not self._sizes.of(one.name)]:
+            note(f"partition {options.partition_id} holds none of the models")
+        jobs = [self._job(model, device) for model in chosen for device in options.devices]
+        if self._sizes and (
+            unsized := [one.name for one in chosen if not self._sizes.has(one.name)]
+        ):
             note(f"{options.batch_size_file} has no batch size for {listed(unsized[:10])}")
-        return [replace(model, batch_size=self._batch_size(model)) for model in chosen]
+        return jobs
 
     def _candidates(self, listing: Listing) -> list[Model]:
         only = os.environ.get("TORCHBENCH_ONLY_MODELS", "").split(",")
@@ -72,7 +77,8 @@ class Selection:
 
     def _passes_filters(self, name: str) -> bool:
         options = self._options
-        is_excluded = _matches(options.exclude or (), name) or name in (options.exclude_exact or ())
+        exact = [one.lower() for one in options.exclude_exact or ()]
+        is_excluded = _matches(options.exclude or (), name) or name.lower() in exact
         return (not options.filter or _matches(options.filter, name)) and not is_excluded
 
     def _check_filters(
@@ -87,9 +93,16 @@ class Selection:
         if all(model.name in skipped for model in wanted):
             raise UsageError("with these flags the suite skips all that match; pass --no-skip")
 
-    def _batch_size(self, model: Model) -> int | None:
-        from_file = self._sizes and self._sizes.of(model.name)
-        return from_file or self._options.batch_size or model.batch_size
+    def _job(self, model: Model, device: str) -> Job:
+        from_file = self._sizes.of(model.name, device) if self._sizes else None
+        size = from_file or self._options.batch_size or model.batch_size
+        return Job(replace(model, batch_size=size), device)
+
+
+def _partition(models: list[Model], part: int, parts: int) -> list[Model]:
+    """As PyTorch's harness splits them: before any is left out, with the rest in the last part."""
+    size = len(models) // parts
+    return models[part * size : None if part == parts - 1 else (part + 1) * size]
 
 
 def _matches(patterns: list[str] | tuple[()], name: str) -> bool:

@@ -1,5 +1,6 @@
 """Small tables of text: read as people save them, and written so that text stays text."""
 
+import contextlib
 import csv
 import io
 import json
@@ -12,6 +13,9 @@ from ptiming.data.errors import UsageError
 
 LARGEST_FILE, MOST_LINES = 2**26, 200_000
 
+# A line of its own, or the end of one that has no quotes. Excel writes the line with sep=.
+_COMMENT = re.compile(r'^[ \t]*(#|sep=).*|[ \t]#[ \t][^"\n]*$', re.MULTILINE)
+_NAMES = ("model", "model_name", "models", "benchmark")
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf", re.IGNORECASE)
 
@@ -27,17 +31,17 @@ class Line:
 
 def read_lines(path: Path) -> list[Line]:
     """Without blank rows and comments. The separator is a comma, a semicolon, a tab or a bar."""
-    text = _read_text(path)
-    sample = re.sub(r'"[^"]*"|^\s*(#|sep=).*', "", text[:100_000], flags=re.MULTILINE)
+    text = _COMMENT.sub("", re.sub("\r\n?", "\n", _read_text(path)))
+    sample = re.sub(r'"[^"]*"', "", text[:100_000])
     lines = [line for line in sample.splitlines() if line.strip()]
     # Commas may be decimal ones, so any other that most lines have comes first.
     separator = next((s for s in "\t;|" if 2 * sum(s in one for one in lines) > len(lines)), ",")
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     found = []
     try:
         for row in reader:
             cells = [_unguarded(cell.strip()) for cell in row]
-            if any(cells) and not cells[0].startswith(("#", "sep=")):
+            if any(cells):
                 found.append(Line(f"{path}, line {reader.line_num}", cells))
             if reader.line_num > MOST_LINES:
                 raise UsageError(f"{path} is too long: the limit is {MOST_LINES:,} lines")
@@ -46,17 +50,26 @@ def read_lines(path: Path) -> list[Line]:
     return found
 
 
+def begins_with(path: Path, text: str) -> bool:
+    with contextlib.suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(len(text)) == text
+    return False
+
+
 def column_name(cell: str) -> str:
-    return re.sub(r"[\s_-]+", "_", cell.strip().lower())
+    name = re.sub(r"[\s_-]+", "_", cell.strip().lower())
+    return "name" if name in _NAMES else name
 
 
-def read_records(path: Path, needed: Sequence[str]) -> list[tuple[Line, dict[str, str]]]:
-    """The rows below the first that has all the `needed` names."""
+def read_records(
+    path: Path, needed: Sequence[str], as_written: bool = False
+) -> list[tuple[Line, dict[str, str]]]:
+    """The rows below the first that has all the `needed` names, by names in one spelling."""
     lines = read_lines(path)
     for start, line in enumerate(lines):
         if set(needed) <= set(header := list(map(column_name, line.cells))):
             rows = (one for one in lines[start + 1 :] if one.cells != line.cells)
-            return [(one, _record(header, one)) for one in rows]
+            return [(one, record_of(line.cells if as_written else header, one)) for one in rows]
     where = lines[0].place if lines else f"{path} is empty"
     raise UsageError(f"{where}: expected a header with {' and '.join(needed)}")
 
@@ -76,7 +89,7 @@ def csv_line(cells: Iterable[object]) -> str:
         return file.getvalue()
 
 
-def _record(header: list[str], line: Line) -> dict[str, str]:
+def record_of(header: list[str], line: Line) -> dict[str, str]:
     if any(line.cells[len(header) :]):
         raise line.refusal("it has more cells than the header; is a comma in a number or a name?")
     return {name: cell for name, cell in zip(header, line.cells, strict=False) if name}

@@ -7,8 +7,9 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,7 @@ from ptiming.suite.workplace import Workplace
 
 _LARGEST_ARRAY = 1000  # Slurm's default MaxArraySize is 1001.
 _QUICKEST_POLL, _SLOWEST_POLL = 0.5, 30.0
-_SPARE_MINUTES = 10
+_SPARE_MINUTES, _SIZES_TRIED = 10, 11
 _POLLS_FOR_A_LATE_FILE = 3  # A shared file system may show a task's entry only after it has ended.
 
 
@@ -32,12 +33,24 @@ def check_slurm() -> None:
         raise UsageError(f"--slurm needs {missing[0]}, which is not on this machine's PATH")
 
 
+def cancel_tasks(journal: Journal) -> None:
+    """Those of a run that was killed, which would go on writing."""
+    _cancel((journal.read("tasks") or {}).values())
+    journal.forget("tasks")
+
+
+def _cancel(tasks: Iterable[str]) -> None:
+    if (names := list(tasks)) and shutil.which("scancel"):
+        subprocess.run(["scancel", *names], capture_output=True, check=False)
+
+
 class Cluster:
     """It asks squeue, since sacct needs an accounting database that a cluster may lack."""
 
     def __init__(self, options: Options, places: Places, journal: Journal) -> None:
         self._options, self._places, self._journal = options, places, journal
         self._tasks: dict[Job, str] = {}
+        self._is_silent = False
 
     def outcomes(
         self, jobs: list[Job], tell: Callable[[list[Job]], None]
@@ -47,8 +60,7 @@ class Cluster:
             self._submit(jobs)
             yield from self._collect(tell)
         finally:
-            if self._tasks:
-                subprocess.run(["scancel", *self._tasks.values()], capture_output=True, check=False)
+            _cancel(self._tasks.values())
 
     def _submit(self, jobs: list[Job]) -> None:
         """Those of a run that was killed may still be in the queue."""
@@ -73,7 +85,9 @@ class Cluster:
         executor = submitit.SlurmExecutor(logs)
         executor.update_parameters(**_parameters(self._options, jobs[0].device))
         try:
-            tasks = executor.map_array(partial(_work, self._options, self._places), jobs)
+            tasks = executor.map_array(
+                partial(_work, self._options, self._places, self._journal), jobs
+            )
         except RuntimeError as error:
             raise UsageError(f"Slurm refused the job: {str(error).strip()}") from None
         return [task.job_id for task in tasks]
@@ -101,6 +115,9 @@ class Cluster:
         # A user's own SQUEUE_STATES or SQUEUE_PARTITION would hide some.
         variables = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
         done = subprocess.run([*command, "--all"], capture_output=True, text=True, env=variables)
+        if done.returncode and not self._is_silent:
+            print(f"ptiming: note: waiting for squeue: {done.stderr.strip()}", file=sys.stderr)
+        self._is_silent = bool(done.returncode)
         pairs = (line.split() for line in done.stdout.splitlines())
         return None if done.returncode else {one[0]: one[1] for one in pairs if len(one) == 2}
 
@@ -116,7 +133,7 @@ class Cluster:
 
 def _parameters(options: Options, device: str) -> dict[str, object]:
     """A CPU measurement has its node to itself, and any other its GPUs."""
-    processes = 2 if options.warm_start_latency else 1
+    processes = (1 + options.warm_start_latency) * (_SIZES_TRIED if options.find_batch_sizes else 1)
     wanted: dict[str, object] = {
         "time": math.ceil(processes * options.timeout / 60) + _SPARE_MINUTES,
         "wckey": None,
@@ -136,11 +153,11 @@ def _parameters(options: Options, device: str) -> dict[str, object]:
     }
 
 
-def _work(options: Options, places: Places, job: Job) -> None:
+def _work(options: Options, places: Places, journal: Journal, job: Job) -> None:
     # submitit ignores it, which would record the death of a cancelled model as its result.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with contextlib.closing(Workplace(options)) as workplace:
         outcome = workplace.measure(job, places)
     if outcome.has_died:
         time.sleep(2)  # If Slurm killed it, this process is next.
-    Journal(places).record(job, outcome)
+    journal.record(job, outcome)

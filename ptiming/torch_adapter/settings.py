@@ -107,6 +107,10 @@ def own_parameters(layer: Any) -> Iterator[tuple[str, Any]]:
     return ((name, value) for name, value in layer._parameters.items() if value is not None)
 
 
+def tensor_tables(layer: Any) -> list[dict[str, Any]]:
+    return [table for table in (layer._parameters, layer._buffers) if isinstance(table, dict)]
+
+
 def output_grad_mode(tensors: list[Any]) -> str:
     """All that outputs can tell: without gradients, there may just have been nothing to follow."""
     return "on" if any(tensor.grad_fn is not None for tensor in tensors) else "off"

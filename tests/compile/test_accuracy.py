@@ -1,6 +1,7 @@
 """Wrong variants are set aside, and right ones are not."""
 
 import itertools
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ptiming
-from ptiming.compile.accuracy import OUTPUTS, Rule, why_wrong
+from ptiming.compile.accuracy import GRADIENTS, OUTPUTS, Rule, why_wrong
 from ptiming.probes.outputs.snapshot import Numbers
 from tests.compile.models import Net, Spy, batch, contest, status
 from tests.helpers import codes, prose
@@ -171,3 +172,63 @@ def test_drift_to_nan_is_reported(rate, exact):
 
     result = contest(torch.nn.Linear(8, 4), ["nothing"], workload=workload, budget=0.1)
     assert codes(result["nothing"]).count("diverged") == (2 if rate else 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "wrong", "keywords"),
+    [
+        (lambda x: x.masked_fill(x > 0, -torch.inf), lambda x: x, {}),
+        (lambda x: (x * 10, x * 1e-5), lambda x: (x * 10, x * 0), {}),
+        (lambda x: (x * 100, x.sigmoid()), lambda x: (x * 100, x * 0), {"tolerance": 0.02}),
+        (lambda x: x.add_(1).numel(), lambda x: x.numel(), {}),
+    ],
+)
+def test_faults_that_hide_beside_other_values(model, wrong, keywords):
+    result = contest(model, {"bad": ptiming.Variant(lambda *_: wrong, **keywords), "good": "eager"})
+    assert (list(result), list(result.failures)) == (["good"], ["bad"])
+
+
+@pytest.mark.parametrize("check", [True, torch.allclose])
+def test_a_missing_backward_pass_shows_through_a_norm(check):
+    def cut(model, args, kwargs):
+        return lambda x: model[1](model[0](x).detach())
+
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.LayerNorm(8))
+    variants = {"cut": ptiming.Variant(cut), "copy": ptiming.Variant(lambda own, *_: deepcopy(own))}
+    result = contest(model, variants, training=True, check=check)
+    assert (list(result), list(result.failures)) == (["copy"], ["cut"])
+
+
+@pytest.mark.parametrize(("spoil", "passes"), [("kink", True), ("factor", False)])
+def test_gradients_may_have_a_kink_but_no_wrong_factor(spoil, passes):
+    exact, noise = np.random.default_rng(0).normal(size=(2, 4000))
+    found = exact + 0.01 * (noise if spoil == "kink" else exact)
+    eager, found = ({GRADIENTS: {"w": Numbers(one, "float32")}} for one in (exact, found))
+    assert (not why_wrong(eager, found, lambda: eager, Rule())) == passes
+
+
+def test_an_optimizer_that_moves_on_makes_no_variant_wrong(exact):
+    def workload(model):
+        optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
+
+        def step(x):
+            exact.work(1e-3)
+            model(x).square().mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+        return step
+
+    assert not contest(torch.nn.Linear(8, 4), ["nothing"], workload=workload, budget=0.1).failures
+
+
+def test_what_could_not_be_checked_does_not_win(exact):
+    def model(x):
+        exact.work(1e-3)
+        return x + torch.rand(1)
+
+    result = contest(
+        model, {"quick": ptiming.Variant(lambda *_: exact.taking(1e-4, batch()))}, budget=1
+    )
+    assert (result["quick"].verdict, result.winner) == ("faster", None)
+    assert "quick is the fastest, but could not be checked" in prose(result)

@@ -141,12 +141,55 @@ def test_a_function_that_steps_the_users_optimizer():
         optimizer.zero_grad()
         net(x).square().mean().backward()
         optimizer.step()
+        schedule.step()
+        net.norm.running_var = net.norm.running_var + 1
 
+    schedule = torch.optim.lr_scheduler.StepLR(optimizer, 2)
     step(batch())
     before = state_of(net), str(copy.deepcopy(optimizer.state_dict()))
     result = contest(step, ["nothing"], workload=lambda function: function)
     assert not result.failures
     assert (state_of(net), str(optimizer.state_dict())) == before
+    assert schedule.last_epoch == 1
+
+
+@pytest.mark.parametrize(
+    "forward_for",
+    [
+        lambda net: torch.compile(net.forward, backend="eager"),
+        lambda net: lambda x: net.norm(net.first(x)),
+        lambda net: (lambda inner: lambda x: inner(x))(net.forward),
+    ],
+)
+def test_a_forward_that_refers_to_the_users_model_is_copied_too(forward_for):
+    net, spy = Net(), Spy()
+    net.forward = forward_for(net)
+    before = state_of(net)
+    result = contest(net, {"spy": spy}, training=True)
+    assert (state_of(net), len(spy.compiled)) == (before, 1)
+    assert [side.graphs.count for side in result._recording.sides] == [0, 1]
+
+
+def test_a_back_end_that_changes_weights_spoils_no_other():
+    def folding(graph, inputs):
+        for weight in inputs:
+            if isinstance(weight, torch.nn.Parameter):
+                weight.mul_(2)
+        return graph
+
+    result = contest(Net().eval(), ["eager", folding, "nothing"])
+    assert (list(result), list(result.failures)) == (["eager", "nothing"], ["folding"])
+
+
+def test_what_made_the_inputs_gets_no_gradient():
+    encoder = torch.nn.Linear(8, 8)
+    assert contest(Net(), ["nothing"], encoder(batch()), training=True)
+    assert encoder.weight.grad is None
+
+
+def test_a_decorator_round_compiled_code_is_kept_and_reported():
+    decorated = torch.no_grad()(torch.compile(lambda x: x.sin(), backend="eager"))
+    assert "baseline-compiled" in codes(contest(decorated, ["eager"])["eager"])
 
 
 def test_each_workload_gets_its_own_weights_and_its_methods_run_compiled():

@@ -34,6 +34,7 @@ def saved(content):
         '# sizes\n"alpha","4"\n"Beta","16.0"\n',
         "My sizes\n\nbatch_size,name,note\n4,alpha,\n16,Beta,slow\n",
         "alpha;4\nBeta,16\n",
+        '# a, "b\nalpha,4 # slow, big\nBeta,16\n',
     ],
 )
 def test_names_with_batch_sizes(suite, content):
@@ -43,7 +44,7 @@ def test_names_with_batch_sizes(suite, content):
         assert [job.model for job in suite.jobs] == [Model("alpha", "", 4), Model("Beta", "", 16)]
 
 
-@pytest.mark.parametrize("line", ["b,many", "b,0", "b,2.5", "b,1.024", "b,1,024", 'b,"1,024"', "b"])
+@pytest.mark.parametrize("line", ["b,many", "b,2.5", "b,1.024", "b,1,024", 'b,"1,024"', "b"])
 def test_a_bad_batch_size_names_its_line(line):
     with pytest.raises(UsageError, match=r"file\.csv, line 3: "):
         BatchSizes(saved(f"a,1\n\n{line}\n"))
@@ -54,6 +55,13 @@ def test_the_last_size_wins_and_none_matters_only_if_it_is_run():
     assert (sizes.of("a"), sizes.of("c")) == (2, None)
     with pytest.raises(UsageError, match="line 2"):
         sizes.of("b")
+
+
+def test_what_is_a_header_and_what_is_a_size():
+    assert BatchSizes(saved("a,4\nModel,8\n")).of("a") == 4
+    assert BatchSizes(saved("dev,name,batch_size\ncpu,a,4\ncuda,a,64\n")).of("a", "cpu") == 4
+    for content in "name,priority\na,1\n", "Model Name\na\n":
+        assert read_models(saved(content))[0][0] == Model("a")
 
 
 def test_a_list_of_classes():

@@ -127,6 +127,8 @@ def test_skipped_models_and_the_variable(suite, monkeypatch):
         ("--only path:none.py", "path:FILE,class:NAME"),
         ("--batch-size-file none.csv", "cannot read"),
         ("--output /proc/none/out.csv", "cannot write"),
+        ("--save-model-outputs-to /proc/none/a.pt", "cannot write"),
+        ("--compare-model-outputs-with none.pt", "cannot read"),
         ("--output out.json", "takes the CSV"),
         ("--output folder.csv", "it is a folder"),
         ("--output old.csv --baseline old.csv", "would replace"),
@@ -209,6 +211,40 @@ def test_another_run_does_not_resume_it(suite, change):
     suite.run()
     suite.outcomes.clear()
     assert (suite.run(change), len(suite.ran)) == (0, 4)
+
+
+def interrupted(suite, *flags, at="gamma"):
+    suite.outcomes[at] = KeyboardInterrupt
+    assert suite.run(*flags) == 130
+    suite.outcomes.clear()
+
+
+def test_other_commands_in_between_lose_and_repeat_no_rows(suite):
+    interrupted(suite)
+    assert (suite.run("--only", "rare"), names()) == (0, ["alpha", "Beta", "rare"])
+    assert (suite.run("--verbose"), suite.ran) == (0, ["gamma", "delta"])
+    assert names() == ["alpha", "Beta", "gamma", "delta"]
+
+    both = "--only=rare", "--only=gamma", "--output=x.csv"
+    interrupted(suite, *both)
+    interrupted(suite, *both, "--restart")
+    suite.run("--only=alpha", "--output=x.csv")
+    assert (suite.run(*both), suite.ran) == (0, ["gamma"])
+    assert names("x.csv") == ["alpha", "rare", "gamma"]
+
+
+@pytest.mark.parametrize("name", ["config.json", "config_stats.csv"])
+def test_an_unrelated_file_beside_the_output_is_not_replaced(suite, name):
+    Path(name).write_text("mine")
+    assert (suite.run("--output", "config.csv"), Path(name).read_text()) == (2, "mine")
+
+
+def test_further_tables_are_added_to(suite):
+    table = {"_graph_breaks.csv": [{"model": "m", "reason": "a, b # c", "user_stack": "x"}]}
+    suite.outcomes["alpha"] = Outcome("pass", tables=table)
+    for _ in range(2):
+        suite.run("--only=alpha")
+    assert rows("speedup_eager_graph_breaks.csv") == 2 * table["_graph_breaks.csv"]
 
 
 def test_rows_are_added_to_a_file_of_pytorchs_by_name(suite):

@@ -13,10 +13,9 @@ def in_comparison(summary: ComparisonSummary) -> Iterator[Finding]:
     baseline, candidate = summary.baseline.side.graphs, summary.candidate.side.graphs
     if not (baseline and candidate and baseline.count and candidate.count):
         return
-    if summary.baseline.side.build is not None:
-        return  # compare_compile was told what the baseline is to be.
     # Two ways of compiling are a fair comparison, if that is plainly what was asked for.
-    if candidate.is_baselines or baseline.is_hidden:
+    build = summary.baseline.side.build
+    if build.is_eager if build else candidate.is_baselines or baseline.is_hidden:
         yield Finding(
             CODE,
             side="baseline",

@@ -15,12 +15,12 @@ from ptiming.compile.accuracy import (
     Results,
     Rule,
     aligned,
-    floats_of,
     why_misshapen,
     why_wrong,
 )
 from ptiming.compile.arena import Arena
 from ptiming.compile.contender import Contender
+from ptiming.compile.distances import floats_of
 from ptiming.compile.recipe import UNCOMPILED, Recipe
 from ptiming.data.atomic import replacing
 from ptiming.probes.outputs.snapshot import Numbers, Snapshot, take_snapshot
@@ -31,7 +31,7 @@ from ptiming.suite.models import suite_named
 from ptiming.torch_adapter.compiling import flags
 from ptiming.torch_adapter.compiling.dynamo import trees
 
-_LEAST_COSINE = 0.99
+_LEAST_COSINE, _ANY_ERROR = 0.99, 1e100
 
 
 def check_accuracy(sitting: Sitting) -> Outcome:
@@ -51,7 +51,8 @@ def check_accuracy(sitting: Sitting) -> Outcome:
     tolerance = suite_named(options.suite).tolerance(job.model.name, job.device, options)
     rule = Rule(tolerance, recipe.tolerance)
     if options.cosine:
-        problem = why_misshapen(eager, found, rule) or _why_dissimilar(eager, found, tolerance)
+        but_floats = why_wrong(eager, found, lambda: None, Rule(_ANY_ERROR))
+        problem = but_floats or _why_dissimilar(eager, found, tolerance)
     else:
         problem = why_wrong(eager, found, functools.cache(lambda: _in_float64(arena)), rule)
     if problem and options.minify:
@@ -172,7 +173,8 @@ def _compare_with_saved(sitting: Sitting, found: Snapshot) -> None:
         expected: Snapshot = {path: Numbers(one.numpy(), "") for path, one in saved.items()}
         if path := _first_unequal(expected, found):
             raise StatusError("not_bitwise_equivalent", f"{path} is not as in {file}")
-    if file := options.save_model_outputs_to:
+    is_first_rank = not options.multiprocess or torch.distributed.get_rank() == 0
+    if (file := options.save_model_outputs_to) and is_first_rank:
         everyones = torch.load(file, weights_only=True) if Path(file).exists() else {}
         numbers = {path: leaf for path, leaf in found.items() if isinstance(leaf, Numbers)}
         everyones[key] = {path: torch.from_numpy(leaf.values) for path, leaf in numbers.items()}

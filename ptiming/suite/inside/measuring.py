@@ -18,7 +18,7 @@ from ptiming.suite.inside.sitting import Sitting, StatusError, failing_as
 from ptiming.suite.inside.statistics import with_statistics
 from ptiming.suite.jobs import Job, Outcome, Places
 from ptiming.suite.models import Loaded
-from ptiming.suite.options import has_z3, wants_validation
+from ptiming.suite.options import has_z3, marks_the_batch, wants_validation
 from ptiming.suite.visit import Seat
 from ptiming.torch_adapter.compiling import harness
 
@@ -38,7 +38,7 @@ def measure_model(job: Job, options: Options, places: Places, seat: Seat) -> Out
     experiment = next(run for switch, run in _EXPERIMENTS.items() if getattr(options, switch))
     batch_size: int | None = 0
     places.folder.mkdir(parents=True, exist_ok=True)
-    places.result(job).unlink(missing_ok=True)  # That of an earlier run.
+    places.result(job, options.tag).unlink(missing_ok=True)  # That of an earlier run.
     try:
         with failing_as("fail_to_run"), contextlib.ExitStack() as held:
             _set_up_torch(job.device, options, seat)
@@ -47,6 +47,10 @@ def measure_model(job: Job, options: Options, places: Places, seat: Seat) -> Out
             held.enter_context(torch.set_grad_enabled(options.training))
             outcome = experiment(Sitting(job, options, places, loaded, held))
             batch_size = loaded.batch_size
+            if marks_the_batch(options) and (batch_size or 0) < 2:
+                outcome.printed.append(
+                    "note: the batch is not dynamic, since torch fixes a size of 1"
+                )
     except StatusError as error:
         if error.__cause__ is not None:
             traceback.print_exception(error.__cause__)

@@ -39,7 +39,7 @@ def measure_speedup(sitting: Sitting) -> Outcome:
     trace = contest.complete(contest.time_all(_settings(sitting, contest)), None)
     _require_no_failure(contest, "fail_to_run")
     comparison = Comparison(trace, 1)
-    comparison.save(sitting.places.result(job))
+    comparison.save(sitting.places.result(job, options.tag))
 
     summary = comparison._summary
     figures = _figures(summary, options.iterations_per_run)

@@ -8,9 +8,8 @@ from typing import Any
 
 from ptiming.compile.catalogue import named
 from ptiming.compile.recipe import UNCOMPILED, Recipe, compiling, with_marks
-from ptiming.data.errors import nearest
 from ptiming.suite.flags import Options, uses_dynamo, uses_inductor
-from ptiming.suite.options import assignments
+from ptiming.suite.options import assignments, marks_the_batch
 from ptiming.torch_adapter.compiling import ahead_of_time, flags, harness
 
 _BY_NAME = {
@@ -88,13 +87,8 @@ def recipes_for(options: Options, device: str, batch_size: int | None) -> dict[s
 
 def _compiled(options: Options, config: dict[str, object]) -> Recipe:
     backend = "inductor" if uses_inductor(options) else options.backend
-    if backend is not None and backend not in (known := flags.backend_names()):
-        raise ValueError(
-            f"there is no back end {backend!r}{nearest(backend, known) or '.'} Is its package "
-            f"installed? The usual ones are {', '.join(flags.everyday_backend_names())}"
-        )
-    by_batch = options.dynamic_batch_only or options.unbacked_batch_only
-    is_dynamic = options.dynamic_shapes and not (by_batch or options.compare_backed_unbacked)
+    flags.require_backend(backend)
+    is_dynamic = options.dynamic_shapes and not marks_the_batch(options)
     return compiling(
         backend=backend or _BACKENDS[options.experiment](),
         fullgraph=options.nopython,

@@ -10,7 +10,7 @@ import torch
 from ptiming.torch_adapter.compiler import compile_count, compiled_from
 from ptiming.torch_adapter.compiling import UnavailableError, counter, torch_part
 from ptiming.torch_adapter.compiling.code_cache import CodeCache
-from ptiming.torch_adapter.compiling.flags import DYNAMO, flag_is_on
+from ptiming.torch_adapter.compiling.flags import DYNAMO, flag_is_on, require_backend
 
 Program: TypeAlias = Callable[..., Any]
 Args: TypeAlias = tuple[Any, ...]
@@ -23,6 +23,7 @@ shares_precompiled = False
 
 
 def compile_with(model: Any, keywords: Mapping[str, Any]) -> Program:
+    require_backend(keywords.get("backend"))
     if options := keywords.get("options"):
         keywords = {**keywords, "options": dict(options)}  # torch.compile takes some out.
     with contextlib.ExitStack() as held:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from ptiming.data.errors import nearest
-from ptiming.torch_adapter.compiling import torch_part
+from ptiming.torch_adapter.compiling import UnavailableError, torch_part
 
 # For each of torch's config modules, the values to set.
 Flags: TypeAlias = Mapping[str, Mapping[str, object]]
@@ -77,6 +77,14 @@ def check_inductor_options(options: Mapping[str, object]) -> None:
 
 def backend_names() -> list[str]:
     return list(torch_part("compiler").list_backends(exclude_tags=()))
+
+
+def require_backend(backend: object) -> None:
+    if isinstance(backend, str) and backend not in (known := backend_names()):
+        raise UnavailableError(
+            f"there is no back end {backend!r}{nearest(backend, known) or '.'} Is its package "
+            f"installed? The usual ones are {', '.join(everyday_backend_names())}"
+        )
 
 
 def everyday_backend_names() -> list[str]:
