@@ -31,6 +31,11 @@ class Wrong(Fine):
         return super().forward(x) * (1 + torch.compiler.is_compiling())
 
 
+class Rectifying(Fine):
+    def forward(self, x):
+        return torch.relu(super().forward(x))
+
+
 class Breaking(Fine):
     def forward(self, x):
         x = x + 1

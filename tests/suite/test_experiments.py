@@ -59,6 +59,7 @@ def measure(line, name="Fine", batch_size=None):
     [
         ("Fine", "--backend aot_eager --amp", "pass"),
         ("Fine", "--export --bfloat16", "pass"),
+        ("Fine", "--speedup-dynamo-ts", "pass"),
         ("Wrong", "--backend eager", "fail_accuracy"),
         ("Wrong", "--backend eager --skip-accuracy-check", "pass_due_to_skip"),
         ("Wrong", "--backend eager --cosine", "pass"),
@@ -150,6 +151,13 @@ def test_the_experiments_that_time_nothing():
     assert (
         "addmm.default\ncnt: 1, ((T([3], f32), T([6, 4], f32)" in Path("Fine_eval.txt").read_text()
     )
+
+
+def test_minify_writes_a_script_for_the_wrong_graph():
+    line = "--accuracy --inference --backend relu_accuracy_error_TESTING_ONLY --minify"
+    outcome = measure(line, "Rectifying")
+    assert outcome.status == "fail_accuracy"
+    assert Path(outcome.reason.rpartition(", run ")[2]).name == "minifier_launcher.py"
 
 
 def test_saved_outputs():

@@ -48,6 +48,7 @@ _SETTINGS: dict[str, dict[str, object]] = {
         "dynamo.capture_dynamic_output_shape_ops": True,
         "functorch.fake_tensor_propagate_real_tensors": True,
     },
+    "speedup_dynamo_ts": {"dynamo.use_lazy_graph_module": False},  # TorchScript cannot read one.
     "accuracy": {"inductor.fallback_random": True},
     "disable_split_reductions": {"inductor.split_reductions": False},
     "disable_persistent_reductions": {"inductor.triton.persistent_reductions": False},
