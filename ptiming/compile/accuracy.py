@@ -31,7 +31,7 @@ _FEW, _SMALL = 16, 1000
 _SMALLEST_SCALE = 1e-4  # Below it may be pure rounding.
 # Adam moves a weight as far for a gradient that is only rounding as for any other.
 _UPDATE_TOLERANCE = 0.1
-_KINK, _KINK_ALONG, _KINK_IN_A_TENSOR = 0.03, 0.002, 0.1
+_LARGEST_KINK = 0.2
 _NOISE_IN_GRADIENTS = 0.01  # Of the largest one's size: some are truly zero.
 
 
@@ -65,21 +65,23 @@ def why_wrong(
                 problem = _why_unequal(path, leaf, other, meant)
             else:
                 judge = _Judge(kind, path, floats[path], other, rule, largest)
-                allowed = math.inf if is_meant else max(meant, _KINK_IN_A_TENSOR * is_kink)
+                is_moved = is_kink and _may_be_a_kink({path: leaf}, {path: other}, slack=0.03)
+                allowed = math.inf if is_meant or is_moved else meant
                 problem = "" if judge.is_close(allowed) else judge.objection(eager, reference())
             if problem:
                 return problem
     return ""
 
 
-def _may_be_a_kink(expected: Snapshot, given: Snapshot) -> bool:
+def _may_be_a_kink(expected: Snapshot, given: Snapshot, slack: float = 0.002) -> bool:
     """Rounding can put one activation on the other side of a ReLU, which moves many gradients.
 
-    Eager may be spared by luck. Unlike a wrong factor, it hardly changes their size.
+    Eager may be spared by luck. Unlike a wrong factor, it moves them sideways.
     """
     forth, back = pooled(expected, given), pooled(given, expected)
     along = (back.size - forth.size - forth.error) / (2 * forth.size or 1)
-    return forth.relative <= _KINK and abs(along) <= _KINK_ALONG
+    by_chance = forth.relative * (forth.relative + 4 / math.sqrt(forth.elements or 1))
+    return forth.relative <= _LARGEST_KINK and abs(along) <= slack + by_chance
 
 
 def _why_unequal(path: str, eager: Leaf, found: Leaf, meant: float) -> str:

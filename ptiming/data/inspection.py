@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 AUTOCAST, STANCE = "autocast", "the compiler's stance"
 GRAD_MODE, GRADIENTS = "grad mode", "recording of gradients"
 
-NoGraphs: TypeAlias = Literal["", "bypassed", "stance", "disabled", "nothing captured"]
+NoGraphs: TypeAlias = Literal["", "bypassed", "stance", "disabled", "run-only", "nothing captured"]
 
 
 @dataclass(frozen=True)

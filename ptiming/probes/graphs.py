@@ -138,7 +138,9 @@ def _why_none(
     if compiler.is_disabled() and (seen.stance or not may_be_eager):
         return "disabled", ""
     if seen.stance:
-        return "nothing captured", "".join(map(_name_and_place, _users(uncompiled)[:1]))
+        missed = [code for code in uncompiled if compiler.entry_count(code)]
+        detail = "".join(map(_name_and_place, (missed or _users(uncompiled))[:1]))
+        return "run-only" if missed else "nothing captured", detail
     method = seen.bypassing_method or (
         "" if may_be_eager else _bypassing_method(call, frames, rival)
     )

@@ -91,12 +91,16 @@ def limit_hits() -> int:
     return sum(count for why, count in unimplemented.items() if _LIMIT.search(why[:80]))
 
 
+def entry_count(code: CodeType) -> int:
+    return len(getattr(_eval_frame(), "_debug_get_cache_entry_list", lambda _: ())(code))
+
+
 def is_over_limit(code: CodeType) -> bool:
     """Of a function that has just run uncompiled, under torch.compile."""
-    entries = getattr(_eval_frame(), "_debug_get_cache_entry_list", lambda _: ())(code)
+    entries = entry_count(code)
     limit = getattr(sys.modules.get("torch._dynamo.config"), "recompile_limit", 8)
     # torch.compile can be given a lower limit of its own.
-    return len(entries) >= limit or (len(entries) > 0 and limit_hits() > 0)
+    return entries >= limit or (entries > 0 and limit_hits() > 0)
 
 
 def latest_compiles() -> list[Any]:

@@ -66,6 +66,15 @@ def test_run_only_modes_take_no_other_variants_code(name, monkeypatch):
     assert stance() == "default"
 
 
+def test_a_miss_in_run_only_mode_is_named():
+    def double(x):
+        return 2 * x
+
+    torch.compile(double, backend="eager")(batch(6))
+    result = ptiming.compare(double, torch._dynamo.run(double), args=batch(5), budget=0)
+    assert "no compiled code of double" in result.findings[0].message
+
+
 def test_a_sweep_meets_no_limit_and_compiles_each_shape_statically():
     model, spy = Broken(), Spy()
     for size in range(2, 4 + torch._dynamo.config.recompile_limit):

@@ -14,6 +14,7 @@ _REMEDIES = {
     ),
     "stance": 'Call torch.compiler.set_stance("default"), or warm it up with these very inputs.',
     "disabled": "Unset TORCH_COMPILE_DISABLE, TORCHDYNAMO_DISABLE or torch._dynamo.config.disable.",
+    "run-only": "torch._dynamo.run never compiles. Call what torch.compile returned instead.",
     "nothing captured": (
         "Compile with fullgraph=True to see why. A graph break inside a loop or a try block leaves "
         "the whole function eager, as does an error under suppress_errors."
@@ -29,6 +30,7 @@ def in_any(summary: Summary) -> Iterator[Finding]:
             "bypassed": f"{graphs.detail} runs the original module, past its compiled form",
             "stance": f"the stance is {graphs.detail}",
             "disabled": "compiling is switched off",
+            "run-only": f"no compiled code of {graphs.detail} fits these inputs",
             "nothing captured": f"Dynamo captured nothing of {graphs.detail or 'it'}",
         }[graphs.why_none]
         message = f"{timing.name} runs 0 compiled graphs per call: {why}."
