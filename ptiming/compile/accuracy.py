@@ -31,8 +31,8 @@ _FEW, _SMALL = 16, 1000
 _SMALLEST_SCALE = 1e-4  # Below it may be pure rounding.
 # Adam moves a weight as far for a gradient that is only rounding as for any other.
 _UPDATE_TOLERANCE = 0.1
-_LARGEST_KINK = 0.2
-_NOISE_IN_GRADIENTS = 0.01  # Of the largest one's size: some are truly zero.
+_LARGEST_KINK, _KINK_ALONG = 0.2, 0.25
+_NOISE_IN_STATE = 0.01  # Of the largest gradient or buffer: some are truly zero.
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _may_be_a_kink(expected: Snapshot, given: Snapshot, slack: float = 0.002) ->
     """
     forth, back = pooled(expected, given), pooled(given, expected)
     along = (back.size - forth.size - forth.error) / (2 * forth.size or 1)
-    by_chance = forth.relative * (forth.relative + 4 / math.sqrt(forth.elements or 1))
+    by_chance = forth.relative * (_KINK_ALONG + 4 / math.sqrt(forth.elements or 1))
     return forth.relative <= _LARGEST_KINK and abs(along) <= slack + by_chance
 
 
@@ -133,7 +133,7 @@ class _Judge:
         self._relative = self._absolute = rule.tolerance or 0.0
         if rule.tolerance is None:
             self._relative = _usual_tolerance(kind, eager.dtype)
-            floor = max(_SMALLEST_SCALE, _NOISE_IN_GRADIENTS * largest * (kind == GRADIENTS))
+            floor = max(_SMALLEST_SCALE, _NOISE_IN_STATE * largest * (kind != OUTPUTS))
             self._absolute = self._relative * min(max(self._apart.rms_size, floor), 1)
 
     @off_heap

@@ -13,7 +13,7 @@ from ptiming.data.inspection import Graphs
 from ptiming.data.places import place
 from ptiming.suite.flags import Options, uses_dynamo
 from ptiming.suite.models import Loaded
-from ptiming.torch_adapter.compiling.dynamo import tensors_in
+from ptiming.torch_adapter.compiling.dynamo import tensors_in, untraced
 from ptiming.torch_adapter.compiling.harness import step_helpers
 
 _LEARNING_RATE = 0.01
@@ -25,16 +25,14 @@ class Forward(torch.nn.Module):
     def __init__(self, loaded: Loaded, device: str, options: Options) -> None:
         super().__init__()
         self.model = loaded.module
-        self._loss = loaded.loss if options.training else None
+        self._is_training, self._returns_loss = options.training, loaded.returns_loss
+        self._mean = mean_of
         dtype = options.amp_dtype and getattr(torch, options.amp_dtype)
         self._autocast: Any = contextlib.nullcontext
         if options.amp:
             self._autocast = partial(torch.autocast, device, dtype)
         self._wrapped: list[Any] = []  # Not a submodule, so that the weights keep their names.
         self.optimizer: Any = None
-        if options.training:
-            self.clone_inputs, self.collect_results = step_helpers()
-        self.collects = options.collect_outputs or not options.performance
 
     def equip(self, device: str, options: Options) -> None:
         """With what cannot be copied."""
@@ -55,24 +53,51 @@ class Forward(torch.nn.Module):
             )
 
     def forward(self, *args: object, **kwargs: object) -> Any:
-        model = self._wrapped[0] if self._wrapped else self.model
         with self._autocast():
-            output = model(*args, **kwargs)
-            return output if self._loss is None else self._loss(output)
+            output = self._runner()(*args, **kwargs)
+            return self._loss(output) if self._is_training else output
 
-    def clear_gradients(self) -> None:
-        (self.optimizer or self.model).zero_grad(True)
+    def _runner(self) -> Any:
+        return self._wrapped[0] if self._wrapped else self.model
 
-    def update(self) -> None:
-        if self.optimizer is not None:
-            self.optimizer.step()
+    def _loss(self, output: Any) -> Any:
+        return output[0] if self._returns_loss else self._mean(output)
 
 
 class WholeStep(Forward):
-    """Compiled whole, as in PyTorch's harness. Users' expected counts hold its breaks."""
+    """Compiled whole, with the breaks of PyTorch's harness: users' expected counts hold them."""
+
+    def __init__(self, loaded: Loaded, device: str, options: Options) -> None:
+        super().__init__(loaded, device, options)
+        self._clone = step_helpers()[0]
+        self._clear, self._mean = map(untraced, (_clear_gradients, mean_of))
 
     def forward(self, *args: object, **kwargs: object) -> Any:
-        return _train(self, super().forward, args, kwargs)
+        inputs = self._clone(kwargs or args)
+        self._clear(self)
+        with self._autocast():
+            loss = self._loss(self._runner()(**inputs) if kwargs else self._runner()(*inputs))
+        loss.backward()
+        if self.optimizer is not None:
+            self.optimizer.step()
+        return loss, inputs
+
+
+def _clear_gradients(step: Forward) -> None:
+    (step.optimizer or step.model).zero_grad(True)
+
+
+def mean_of(output: Any) -> Any:
+    """The usual loss: the mean of each part's mean."""
+    if isinstance(output, torch.Tensor):
+        return output.sum() / output.numel()
+    if getattr(output, "logits", None) is not None:
+        return mean_of(output.logits)
+    if isinstance(output, torch.distributions.Distribution):
+        return output.mean.sum()
+    parts = output.values() if isinstance(output, dict) else output
+    means = [mean_of(part) for part in parts if part is not None]
+    return sum(means) / len(means)
 
 
 def breaks_only_here(graphs: Graphs | None) -> bool:
@@ -82,13 +107,22 @@ def breaks_only_here(graphs: Graphs | None) -> bool:
     return bool(places) and all(one.startswith(here) for one in places)
 
 
-def _train(step: Forward, loss_of: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    inputs = step.clone_inputs(kwargs or args)
-    step.clear_gradients()
-    loss = loss_of(**inputs) if kwargs else loss_of(*inputs)
-    loss.backward()
-    step.update()
-    return step.collect_results(step.model, None, loss, inputs) if step.collects else loss
+def _trainer(step: Any, is_whole: bool, collects: bool) -> Callable[..., object]:
+    clone, collect = step_helpers()
+
+    def in_parts(*args: object, **kwargs: object) -> tuple[object, object]:
+        inputs = clone(kwargs or args)
+        _clear_gradients(step)
+        (loss := step(**inputs) if kwargs else step(*inputs)).backward()
+        if step.optimizer is not None:
+            step.optimizer.step()
+        return loss, inputs
+
+    def train(*args: object, **kwargs: object) -> object:
+        loss, inputs = (step if is_whole else in_parts)(*args, **kwargs)
+        return collect(step.model, None, loss, inputs) if collects else loss
+
+    return train
 
 
 def task_for(loaded: Loaded, device: str, options: Options, calls: int) -> Task:
@@ -104,13 +138,12 @@ def task_for(loaded: Loaded, device: str, options: Options, calls: int) -> Task:
 
     def workload(step: Any) -> Callable[..., object]:
         step.equip(device, options)
+        collects = options.collect_outputs or not options.performance
+        once = _trainer(step, is_whole, collects) if options.training else step
 
         def call(*args: object, **kwargs: object) -> object:
             for _ in range(calls):
-                if is_whole or options.inference:
-                    output = step(*args, **kwargs)
-                else:
-                    output = _train(step, step, args, kwargs)
+                output = once(*args, **kwargs)
             return output
 
         return call

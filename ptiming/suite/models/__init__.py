@@ -2,11 +2,9 @@
 
 import importlib
 import importlib.util
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
 
-import torch
 
 from ptiming.data.errors import UsageError
 from ptiming.suite.flags import Options
@@ -15,27 +13,13 @@ from ptiming.suite.jobs import Listing, Model
 _PACKAGES = {"torchvision": "torchvision", "timm": "timm", "huggingface": "transformers"}
 
 
-def mean_of(output: Any) -> Any:
-    """The usual loss: the mean of each part's mean."""
-    if isinstance(output, torch.Tensor):
-        return output.sum() / output.numel()
-    if getattr(output, "logits", None) is not None:
-        return mean_of(output.logits)
-    if isinstance(output, torch.distributions.Distribution):
-        return output.mean.sum()
-    parts = [
-        one for one in (output.values() if isinstance(output, dict) else output) if one is not None
-    ]
-    return sum(map(mean_of, parts)) / len(parts)
-
-
 @dataclass(frozen=True)
 class Loaded:
     module: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any] = field(default_factory=dict)
     batch_size: int | None = None
-    loss: Callable[[Any], Any] = mean_of
+    returns_loss: bool = False  # As the first of its outputs.
 
 
 class Suite(Protocol):

@@ -1,7 +1,6 @@
 """Hugging Face's text models, built from configs. Names and sizes are the dashboard's."""
 
 import re
-from operator import itemgetter
 from typing import Any
 
 import torch
@@ -80,7 +79,9 @@ def load(model: Model, device: str, options: Options) -> Loaded:
         config.pad_token_id = 0  # RoBERTa's positions begin after it, and must fit.
     size = model.batch_size or _BATCH_SIZES.get(model.name, 16)
     length = next(length for length, names in _LENGTHS.items() if re.match(names, model.name))
-    return Loaded(kind(config), (), _inputs(class_name, config, size, length), size, itemgetter(0))
+    return Loaded(
+        kind(config), (), _inputs(class_name, config, size, length), size, returns_loss=True
+    )
 
 
 def tolerance(name: str, device: str, options: Options) -> float:

@@ -1,13 +1,11 @@
 """timm's models, with random weights. The list is that of PyTorch's dashboard."""
 
-from typing import Any
-
 import timm
 import torch
 
 from ptiming.suite.flags import Options
 from ptiming.suite.jobs import Listing, Model
-from ptiming.suite.models import Loaded, mean_of
+from ptiming.suite.models import Loaded
 
 ACCURACY_BATCH_SIZE, CHECKS_IN_EVAL = 8, False
 
@@ -30,12 +28,8 @@ def load(model: Model, device: str, options: Options) -> Loaded:
     module = timm.create_model(model.name, pretrained=False)
     config = timm.data.resolve_data_config(model=module, use_test_size=not options.training)
     size = model.batch_size or _BATCH_SIZES.get(model.name, _BATCH_SIZE)
-    return Loaded(module, (torch.randn(size, *config["input_size"]),), batch_size=size, loss=_loss)
+    return Loaded(module, (torch.randn(size, *config["input_size"]),), batch_size=size)
 
 
 def tolerance(name: str, device: str, options: Options) -> float:
     return 1e-2 if options.training else 1e-3
-
-
-def _loss(output: Any) -> Any:
-    return mean_of(output[0] if isinstance(output, tuple) else output)

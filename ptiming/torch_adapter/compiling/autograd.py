@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from ptiming.torch_adapter.compiling import counter, torch_part
-from ptiming.torch_adapter.compiling.dynamo import compile_with
+from ptiming.torch_adapter.compiling.dynamo import compile_with, untraced
 
 
 class CompiledBackward:
@@ -46,9 +46,7 @@ class CompiledBackward:
         def run(*inputs: object) -> object:
             return (cls._running or unowned)._run(graph, inputs)
 
-        # A backward() in compiled code would have Dynamo trace this too.
-        untraced: Callable[..., object] = torch_part("compiler", "disable")(run)
-        return untraced
+        return untraced(run)  # A backward() in compiled code would have Dynamo trace it.
 
     def _run(self, graph: Any, inputs: tuple[object, ...]) -> object:
         if graph not in self._programs:

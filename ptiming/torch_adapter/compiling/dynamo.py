@@ -33,6 +33,11 @@ def compile_with(model: Any, keywords: Mapping[str, Any]) -> Program:
         return program
 
 
+def untraced(function: Program) -> Program:
+    wrapped: Program = torch_part("compiler", "disable")(function)
+    return wrapped
+
+
 def run_only(compiled: Program) -> Program:
     program: Program = torch_part("_dynamo", "run")(compiled_from(compiled))
     return program
