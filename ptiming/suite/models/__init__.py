@@ -5,7 +5,6 @@ import importlib.util
 from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
 
-
 from ptiming.data.errors import UsageError
 from ptiming.suite.flags import Options
 from ptiming.suite.jobs import Listing, Model
