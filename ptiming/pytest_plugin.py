@@ -51,6 +51,9 @@ class Timing:
     def compare_many(self, *args: Any, **keywords: Any) -> "Comparisons":
         return self._run(ptiming.compare_many, args, keywords)
 
+    def compare_compile(self, *args: Any, **keywords: Any) -> "Comparisons":
+        return self._run(ptiming.compare_compile, args, keywords)
+
     def measure(self, *args: Any, **keywords: Any) -> "ptiming.Measurement":
         return self._run(ptiming.measure, args, keywords)
 

@@ -65,6 +65,13 @@ def test_a_winner_has_beaten_every_other_side(machine, a, b, winner):
     assert str(result).startswith(f"{winner} wins" if winner else "no winner: too close")
 
 
+@pytest.mark.filterwarnings("ignore:ptiming shares")
+def test_through_the_fixture(timing, exact, request):
+    variants = {"quick": taking(exact, 5e-4)}
+    timing.compare_compile(exact.taking(1e-3, 1.0), variants=variants)["quick"].assert_faster()
+    assert "quick is 2.00x faster" in request.node.user_properties.pop()[1]
+
+
 def test_a_context_is_in_force_for_every_call_and_never_timed(machine):
     inside, seen = [], set()
 
