@@ -1,5 +1,6 @@
 """Whether a side computes what eager does: nearly the same, or hardly further from float64."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -44,6 +45,7 @@ class Rule:
 
     tolerance: float | None = None
     meant_error: float = 0.0
+    has_kinks: Callable[[], bool] = bool  # Asked only after the reference.
 
 
 def why_wrong(
@@ -56,7 +58,7 @@ def why_wrong(
         given = aligned(kind, expected, found[kind])
         meant = max(rule.meant_error, _UPDATE_TOLERANCE * (kind == UPDATES))
         is_meant = kind != OUTPUTS and 0 < meant >= pooled(expected, given).relative
-        is_kink = kind == GRADIENTS and _may_be_a_kink(expected, given)
+        is_sideways = functools.cache(functools.partial(_is_sideways, expected, given, 0.002))
         floats = dict(floats_of(expected))
         largest = max((distance(one, one).rms_size for one in floats.values()), default=1)
         for path, leaf in expected.items():
@@ -65,15 +67,16 @@ def why_wrong(
                 problem = _why_unequal(path, leaf, other, meant)
             else:
                 judge = _Judge(kind, path, floats[path], other, rule, largest)
-                is_moved = is_kink and _may_be_a_kink({path: leaf}, {path: other}, slack=0.03)
-                allowed = math.inf if is_meant or is_moved else meant
-                problem = "" if judge.is_close(allowed) else judge.objection(eager, reference())
+                is_close = judge.is_close(math.inf if is_meant else meant)
+                problem = "" if is_close else judge.objection(eager, reference())
+                if problem and is_sideways() and _is_sideways({path: leaf}, {path: other}, 0.03):
+                    problem = "" if kind == GRADIENTS and rule.has_kinks() else problem
             if problem:
                 return problem
     return ""
 
 
-def _may_be_a_kink(expected: Snapshot, given: Snapshot, slack: float = 0.002) -> bool:
+def _is_sideways(expected: Snapshot, given: Snapshot, slack: float) -> bool:
     """Rounding can put one activation on the other side of a ReLU, which moves many gradients.
 
     Eager may be spared by luck. Unlike a wrong factor, it moves them sideways.

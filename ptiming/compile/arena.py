@@ -23,8 +23,6 @@ from ptiming.torch_adapter.compiler import compile_count
 from ptiming.torch_adapter.compiling.float64 import Float64
 from ptiming.torch_adapter.tensors import is_tensor
 
-_IN_FLOAT64 = Recipe(context=Float64)
-
 
 @dataclass(frozen=True)
 class Called:
@@ -39,6 +37,8 @@ class Arena:
 
     def __init__(self, task: Task, eager_name: str, held: contextlib.ExitStack) -> None:
         self.task, self._held = task, held
+        self.float64 = Float64()
+        self._in_float64 = Recipe(context=lambda: self.float64)
         given = task.workload_of()
         self._timer = timers.open_host_timer(given, task.device, "wall")
         held.callback(RandomState().restore)
@@ -63,7 +63,8 @@ class Arena:
     @property
     def updates(self) -> bool:
         """Whether eager's calls change weights, as an optimizer does."""
-        return any(self.tensors(self.eager)[name].requires_grad for name in self._changing or ())
+        tensors = self.tensors(self.eager)
+        return any(tensors[name].requires_grad for name in self._changing or ())
 
     @property
     def trains(self) -> bool:
@@ -84,7 +85,7 @@ class Arena:
         model = copy_of(self.task.model)
         if (owner := owner_of(model)) is not None:
             owner.double()
-        return self._enter(Contender("float64", _IN_FLOAT64, self.task, model))
+        return self._enter(Contender("float64", self._in_float64, self.task, model))
 
     def tensors(self, side: Contender) -> dict[str, torch.Tensor]:
         return self._with_borrowed(tensors_of(side.owner), self._belongings.tensors)
@@ -145,7 +146,7 @@ class Arena:
         """Of the side's last call. The weights' updates stand in for gradients that it cleared."""
         tensors = self.tensors(side)
         changing = {name: tensors[name] for name in self._changing or () if name in tensors}
-        if side.recipe is _IN_FLOAT64:  # It changes widened copies of the user's own tensors.
+        if side.recipe is self._in_float64:  # It changes widened copies of the user's own tensors.
             changing = {name: one for name, one in changing.items() if name in self._originals}
         gradients = {
             f"the gradient of {name}": copy_leaf(gradient)

@@ -16,6 +16,7 @@ from ptiming.probes.outputs.snapshot import Opaque
 
 # CUDA graphs run uncaptured, then record, and only then replay. jit.trace profiles first, too.
 CALLS_TO_WARM = 2
+_KINKS_FOR_A_JUMP = 5000  # Rounding puts about one in a million on the other side.
 
 _RANDOM = (
     "it draws other random numbers than eager. Turn dropout off, or pass "
@@ -75,7 +76,7 @@ class Referee:
     def _rule_on(self, eager: _Kept, kept: _Kept, meant_error: float) -> Ruling:
         if not any(eager.results.values()):
             return Ruling(OutputCheck("not checked"))
-        rule = Rule(self._tolerance, meant_error)
+        rule = Rule(self._tolerance, meant_error, self._has_kinks)
         expected, refusal = eager.results, ""
         if self._own_check is not None:  # It sees only the outputs.
             expected = {kind: part for kind, part in expected.items() if kind != OUTPUTS}
@@ -92,6 +93,9 @@ class Referee:
         if self._own_check is None and all(isinstance(leaf, Opaque) for leaf in leaves):
             return Ruling(OutputCheck("not comparable", "the output holds no numbers"))
         return Ruling(OutputCheck("match"), accuracy)
+
+    def _has_kinks(self) -> bool:
+        return self._reference is None or self._arena.float64.kinks >= _KINKS_FOR_A_JUMP
 
     def _excuse(self, eager: _Kept, kept: _Kept) -> str:
         if eager.draws is None or b"" != eager.draws != kept.draws:

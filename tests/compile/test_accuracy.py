@@ -204,7 +204,17 @@ def test_gradients_may_have_a_kink_but_no_wrong_factor(spoil, passes):
     exact, noise = np.random.default_rng(0).normal(size=(2, 4000))
     found = exact + 0.01 * (noise if spoil == "kink" else exact)
     eager, found = ({GRADIENTS: {"w": Numbers(one, "float32")}} for one in (exact, found))
-    assert (not why_wrong(eager, found, lambda: eager, Rule())) == passes
+    assert (not why_wrong(eager, found, lambda: eager, Rule(has_kinks=lambda: True))) == passes
+
+
+@pytest.mark.parametrize(("activation", "passes"), [(torch.nn.ReLU, True), (torch.nn.Tanh, False)])
+def test_only_a_model_with_kinks_is_excused_a_sideways_gradient(activation, passes):
+    def noisy(model, args, kwargs):
+        model[0].weight.register_hook(lambda gradient: gradient + 0.02 * gradient.roll(11))
+        return model
+
+    model = torch.nn.Sequential(torch.nn.Linear(8, 1000), activation())
+    assert bool(contest(model, {"it": ptiming.Variant(noisy)}, training=True)) == passes
 
 
 def test_an_optimizer_that_moves_on_makes_no_variant_wrong(exact):

@@ -66,7 +66,9 @@ def test_run_only_modes_take_no_other_variants_code(name, monkeypatch):
     assert stance() == "default"
 
 
-def test_a_miss_in_run_only_mode_is_named():
+def test_a_miss_in_run_only_mode_is_named(monkeypatch):
+    monkeypatch.setattr("ptiming.torch_adapter.compiler.limit_hits", int)  # Of earlier tests.
+
     def double(x):
         return 2 * x
 

@@ -1,5 +1,6 @@
 """Runs a model in double precision, whatever it closes over or casts to."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ _WIDER = {
     torch.float32: torch.float64,
     torch.complex64: torch.complex128,
 }
+_KINKED = re.compile(r"relu|hard|clamp|clip|abs|topk|sort|max_pool|^a?(max|min)(imum)?$")
 _ACTS_ON_ITSELF = ("__get__", "__set__", "__setitem__", "backward", "grad", "register_hook")
 _IN_PLACE_OPERATORS = ("__iadd__", "__isub__", "__imul__", "__itruediv__", "__idiv__", "__ipow__")
 
@@ -20,10 +22,16 @@ _IN_PLACE_OPERATORS = ("__iadd__", "__isub__", "__imul__", "__itruediv__", "__id
 class Float64(torch.overrides.TorchFunctionMode):
     """Results are widened too, so random numbers are drawn as they would be without it."""
 
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.kinks = 0  # The elements so far at which a gradient can jump, as at a ReLU.
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if _KINKED.search(name) and args and isinstance(args[0], torch.Tensor):
+            self.kinks += args[0].numel()
         if name in _ACTS_ON_ITSELF or "out" in kwargs:
             return func(*args, **kwargs)
         if name in _IN_PLACE_OPERATORS or (args and name.endswith("_") and name[-2:] != "__"):
