@@ -18,7 +18,7 @@ TEN = [
 
 def controls():
     model, x = mlp_and_input()
-    model = model[:8]
+    model = model[:2]
     idle_flag = {"config": {"skip_fwd_side_effects_in_bwd_under_checkpoint": True}}
     header("Control", "Call", "Speedups", "Verdicts")
     for name, baseline, variant in (

@@ -116,7 +116,7 @@ class Session:
         if self._pairs is None:
             run = self.settle()
             if len(run.sides) > 1:
-                find_lead_ins(run)
+                find_lead_ins(run, are_twins=self._workload.scopes.are_needed)
             if isinstance(self._member, Leader):
                 calls_ns = [pace.call_ns for pace in run.paces]
                 if not self._member.time_each_alone(calls_ns, run.budget.total_ns):

@@ -21,9 +21,11 @@ _FEWEST_STRETCHES, _ENOUGH_STRETCHES, _MOST_STRETCHES = 2, 5, 10
 _LONGEST_OPENING = 4
 _LATEST_START = 0.45
 _CHEAPEST_FAULT_NS = 250
+_TWINS_LEAD_IN, _TWINS_LEAD_IN_NS, _TWINS_SHARE = 8, 3_000_000, 0.002
 
 
-def find_lead_ins(run: Run) -> None:
+def find_lead_ins(run: Run, are_twins: bool = False) -> None:
+    """Twins are builds of one model, each in a context of its own."""
     coin = random.Random(f"probe {run.settings.seed}")
     order = list(range(len(run.sides)))
     tails_ns = _probe(run, order, coin)
@@ -36,6 +38,9 @@ def find_lead_ins(run: Run) -> None:
         _share_longest(run)
     if tails_ns:
         outlast_carry_over(run, tails_ns)
+    if are_twins:
+        _share_longest(run)
+        _outlast_the_interpreter(run)
     run.budget.fit(run.turn_ns)
 
 
@@ -109,6 +114,14 @@ def _set_lead_in(run: Run, side: int, starts: list[int], length: int) -> float:
     lead_in = disturbed_length(np.log(times_ns), fault_ns / (tail_ns * run.paces[side].batch))
     run.sides[side] = replace(run.sides[side], lead_in=lead_in, lead_in_suffices=lead_in < length)
     return tail_ns
+
+
+def _outlast_the_interpreter(run: Run) -> None:
+    """Twins run the same Python on other objects, and quick ones settle with a long, faint tail."""
+    for index, (side, pace) in enumerate(zip(run.sides, run.paces, strict=True)):
+        affordable = min(_TWINS_LEAD_IN_NS, _TWINS_SHARE * run.budget.total_ns / len(run.sides))
+        least = min(_TWINS_LEAD_IN, int(affordable / pace.sample_ns))
+        run.sides[index] = replace(side, lead_in=max(side.lead_in, least))
 
 
 def _share_longest(run: Run) -> None:

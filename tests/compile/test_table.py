@@ -95,6 +95,11 @@ def test_a_context_is_in_force_for_every_call_and_never_timed(machine):
     assert (seen, inside) == ({("eager", False), ("build", True), ("own", True)}, [])
 
 
+def test_quick_twins_get_equal_lead_ins_though_no_probe_asks_for_them(machine):
+    result = contest(machine.taking(1e-4, 1.0), ["nothing"], budget=2)
+    assert [side.lead_in for side in result._recording.sides] == [8, 8]
+
+
 def test_the_baseline_may_be_a_variant(exact):
     model, variants = exact.taking(1e-3, 1.0), {"b": taking(exact, 1e-4)}
     result = contest(model, variants, baseline=taking(exact, 3e-4), budget=1)

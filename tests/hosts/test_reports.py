@@ -112,7 +112,7 @@ def test_the_page_in_a_browser(browser, files, tmp_path, count):
     page.goto((tmp_path / "page.html").as_uri())
     assert (len(requests), errors) == (1, [])
     assert page.locator("img, script").count() == 0
-    assert page.locator("summary").count() == (count if count > 1 else 0)
+    assert page.locator("summary").count() == (count + 1 if count > 1 else 0)  # And one table.
     if count > 1:
         assert not page.locator("svg").first.is_visible()
         page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
