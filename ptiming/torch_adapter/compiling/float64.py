@@ -23,7 +23,7 @@ class Float64(torch.overrides.TorchFunctionMode):
     """Results are widened too, so random numbers are drawn as they would be without it."""
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.kinks = 0  # The elements so far at which a gradient can jump, as at a ReLU.
 
     def __torch_function__(
