@@ -126,11 +126,9 @@ def _checked_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
         raise TypeError(f"options must map names to values, not {reprlib.repr(options)}")
     if given.get("backend", "inductor") != "inductor":
         return dict(given)
-    modes = flags.mode_options()
-    if mode not in (None, *modes):
-        raise ValueError(f"Inductor has no mode {mode!r}; its modes are {', '.join(modes)}")
+    implied = {} if mode is None else flags.options_of_mode(mode)
     flags.check_inductor_options(options or {})
     if mode is None or options is None:
         return dict(given)
     # torch.compile refuses the two together, though a mode is only a set of options.
-    return {**given, "mode": None, "options": {**modes[mode], **options}}
+    return {**given, "mode": None, "options": {**implied, **options}}

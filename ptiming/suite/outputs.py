@@ -61,11 +61,10 @@ class Outputs:
         tag, journal = self._options.tag or "", self._journal
         resumed = {(job.device, job.model.name, tag) for job in self._jobs if journal.outcome(job)}
         for ending in "", ".json", *TABLES:
-            path, copy = self._places.beside(ending), journal.folder / f"earlier{ending}"
+            path = self._places.beside(ending) if ending else self._places.csv
+            copy = journal.folder / f"earlier{ending}"
             copy.unlink(missing_ok=True)
-            if adds_rows(self._options) and _has_content(
-                path := path if ending else self._places.csv
-            ):
+            if adds_rows(self._options) and _has_content(path):
                 copy.write_bytes(path.read_bytes())
         if resumed and (rows := self._earlier_rows("")):
             kept = [

@@ -135,10 +135,11 @@ def _config(options: Options, device: str) -> dict[str, object]:
         config["dynamo.optimize_ddp"] = options.optimize_ddp_mode
     if not uses_inductor(options):
         return config
-    modes, mode = flags.mode_options(), options.inductor_compile_mode or "default"
-    if mode not in modes:
-        raise ValueError(f"Inductor has no mode {mode!r}; its modes are {', '.join(modes)}")
-    own: dict[str, object] = {"triton.cudagraphs": "no-cudagraphs" not in mode, **modes[mode]}
+    mode = options.inductor_compile_mode or "default"
+    own: dict[str, object] = {
+        "triton.cudagraphs": "no-cudagraphs" not in mode,
+        **flags.options_of_mode(mode),
+    }
     if options.disable_cudagraphs or device != "cuda" or options.batch_invariant:
         own["triton.cudagraphs"] = False
     if options.freezing and options.inference:

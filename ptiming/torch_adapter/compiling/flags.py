@@ -95,6 +95,13 @@ def mode_options() -> dict[str, dict[str, Any]]:
     return dict(torch_part("_inductor", "list_mode_options")())
 
 
+def options_of_mode(mode: object) -> dict[str, Any]:
+    modes = mode_options()
+    if not isinstance(mode, str) or mode not in modes:
+        raise ValueError(f"Inductor has no mode {mode!r}; its modes are {', '.join(modes)}")
+    return modes[mode]
+
+
 def _locate(written: str) -> tuple[str, str]:
     prefix, _, rest = written.removeprefix("torch.").lstrip("_").partition(".")
     name = rest.removeprefix("config.") if prefix in _HOMES else written
