@@ -113,7 +113,7 @@ def test_one_candidate_cannot_spoil_the_others(machine, names):
 
 
 def test_the_pairs_catch_a_carry_over_that_the_probe_missed(machine, monkeypatch):
-    monkeypatch.setattr("ptiming.sampling.find_lead_ins", lambda run: None)
+    monkeypatch.setattr("ptiming.sampling.find_lead_ins", lambda run, **_: None)
     sides = machine.sharing_a_cache(1e-3, 1e-3, penalty=lambda side, n: 1 + side * 0.3**n)
     result = ptiming.compare(*sides)
     assert result.speedup == pytest.approx(1, rel=0.01)
@@ -121,7 +121,7 @@ def test_the_pairs_catch_a_carry_over_that_the_probe_missed(machine, monkeypatch
 
 
 def test_a_carry_over_left_in_widens_the_interval(machine, monkeypatch):
-    monkeypatch.setattr("ptiming.sampling.find_lead_ins", lambda run: None)
+    monkeypatch.setattr("ptiming.sampling.find_lead_ins", lambda run, **_: None)
     monkeypatch.setattr("ptiming.sampling.corrections._LATEST_SHARE", -1)
     sides = machine.sharing_a_cache(1e-3, 1e-3, penalty=lambda s, n: 1.2 if s and n == 0 else 1)
     result = ptiming.compare(*sides, budget=1)
