@@ -10,13 +10,14 @@ from ptiming.analysis.effects import weigh
 from ptiming.data.settings import Settings
 from ptiming.stats.centres import column_medians, dense_centre, median, quantile
 from ptiming.stats.decay import disturbed_length
-from ptiming.stats.intervals import median_interval, paired_interval, typical_difference
-from ptiming.stats.signs import anytime_rank, lopsidedness
+from ptiming.stats.intervals import Risk, median_interval, paired_interval, typical_difference
+from ptiming.stats.signs import anytime_rank, lopsidedness, planned_rank
 from ptiming.stats.student import critical_value
 from ptiming.stats.trimmed import trimmed_interval
 
 values = st.lists(st.floats(-50, 50, allow_subnormal=False), min_size=1, max_size=200).map(np.array)
 alphas = st.sampled_from([0.2, 0.05, 0.01, 0.001])
+RISK = Risk(0.05)
 
 
 def mirrored(rng, pairs):
@@ -33,7 +34,7 @@ def test_centres_agree_with_numpy(sample, share):
 
 @given(values)
 def test_dense_centre_lies_among_the_values(sample):
-    assert sample.min() - 1e-9 <= dense_centre(sample) <= sample.max() + 1e-9
+    assert sample.min() - 1e-9 <= dense_centre(sample, len(sample)) <= sample.max() + 1e-9
 
 
 @given(st.integers(0, 400), alphas)
@@ -44,9 +45,50 @@ def test_rank_is_the_count_that_defines_it(n, alpha):
     )
 
 
+@given(st.one_of(st.integers(1, 400), st.integers(400, 10**6)), alphas)
+def test_the_planned_rank_is_the_sign_tests(n, alpha):
+    rank = planned_rank(n, alpha)
+    assert (
+        scipy.stats.binom.cdf(rank - 1, n, 0.5) <= alpha / 2 < scipy.stats.binom.cdf(rank, n, 0.5)
+    )
+
+
+def test_the_early_looks_and_the_last_share_the_risk():
+    """Exactly: the chance of each count of heads, less the paths that have missed."""
+    chances = np.ones(1)
+    for n in range(1, 301):
+        chances = np.convolve(chances, [0.5, 0.5])
+        for look in ["early", "last"] if n == 300 else ["early"]:
+            rank = Risk(0.05, look).rank(n)
+            chances[:rank] = chances[n + 1 - rank :] = 0
+    assert 0.95 < chances.sum() < 0.975
+
+
+def test_the_last_look_is_narrower_than_an_early_one():
+    sample = np.random.default_rng(0).normal(size=(50, 100))
+    early, last = (
+        np.mean([np.ptp(median_interval(row, Risk(0.05, look))) for row in sample])
+        for look in ("early", "last")
+    )
+    assert last < 0.85 * early
+
+
+def test_one_stall_among_few_pairs_does_not_widen_the_interval():
+    sample = np.random.default_rng(0).normal(0, 0.01, 20)
+    sample[7] = 3
+    assert np.ptp(median_interval(sample, RISK)) < 0.04
+
+
+def test_without_a_dense_core_the_centre_is_nearly_as_steady_as_a_mean():
+    left, right = np.random.default_rng(0).normal(0, 0.03, (2, 200, 60))
+    assert np.std(list(map(typical_difference, left, right))) < 1.15 * np.std(
+        (left - right).mean(1)
+    )
+
+
 def test_bounds_begin_at_eight_values():
-    assert median_interval(np.arange(7.0), 0.05) == (-math.inf, math.inf)
-    assert median_interval(np.arange(8.0), 0.05) == (0, 7)
+    assert median_interval(np.arange(7.0), RISK) == (-math.inf, math.inf)
+    assert median_interval(np.arange(8.0), RISK) == (0, 7)
 
 
 @given(st.integers(1, 60), alphas)
@@ -58,13 +100,13 @@ def test_critical_value_agrees_with_scipy(freedom, alpha):
 def test_swapping_the_sides_mirrors_the_interval(sample, seed):
     sample = sample[: len(sample) // 2 * 2]
     first = mirrored(np.random.default_rng(seed), len(sample))
-    low, high = paired_interval(sample, first, 0.05)
-    assert paired_interval(-sample, ~first, 0.05) == pytest.approx((-high, -low))
+    low, high = paired_interval(sample, first, RISK)
+    assert paired_interval(-sample, ~first, RISK) == pytest.approx((-high, -low))
 
 
 @given(values)
 def test_more_confidence_never_narrows_the_interval(sample):
-    (low, high), (wide_low, wide_high) = (median_interval(sample, a) for a in (0.1, 0.01))
+    (low, high), (wide_low, wide_high) = (median_interval(sample, Risk(a)) for a in (0.1, 0.01))
     assert wide_low <= low <= median(sample) <= high <= wide_high
 
 
@@ -76,7 +118,7 @@ def test_interval_holds_at_every_look(position_cost, unequal_noise):
         first = mirrored(rng, 300)
         noise = rng.standard_t(2, 300)
         sample = np.where(first, position_cost + noise * unequal_noise, noise - position_cost)
-        looks = (paired_interval(sample[:n], first[:n], 0.05) for n in range(8, 300, 12))
+        looks = (paired_interval(sample[:n], first[:n], RISK) for n in range(8, 300, 12))
         missed += any(not low <= 0 <= high for low, high in looks)
     assert missed <= 10
 
@@ -85,15 +127,15 @@ def test_a_cost_for_going_first_neither_moves_nor_widens_the_answer():
     rng = np.random.default_rng(0)
     first = mirrored(rng, 1000)
     left, right = (rng.normal(0, 0.001, 1000) + 0.015 * pays for pays in (first, ~first))
-    low, high = paired_interval(left - right, first, 0.05)
+    low, high = paired_interval(left - right, first, RISK)
     assert -0.001 < low < 0 < high < 0.001
     assert typical_difference(left, right) == pytest.approx(0, abs=0.0003)
 
 
 def test_a_wandering_ratio_widens_the_interval():
     sample = np.repeat([0, 0, 0, 0, 0, 0.1, 0.1, 0.1], 1000)
-    assert median_interval(np.random.default_rng(0).permutation(sample), 0.05)[1] == 0
-    assert median_interval(sample, 0.05)[1] > 0.05
+    assert median_interval(np.random.default_rng(0).permutation(sample), RISK)[1] == 0
+    assert median_interval(sample, RISK)[1] > 0.05
 
 
 def test_interrupts_move_the_centre_less_than_a_median():

@@ -8,17 +8,25 @@ from ptiming.analysis.foreign import order_doubt
 from ptiming.data.samples import Flags
 from ptiming.data.summary import Estimate, Interval, Timing
 from ptiming.data.trace import Machine, Trace
-from ptiming.stats.intervals import median_interval, paired_interval, typical_difference
+from ptiming.stats.intervals import Risk, median_interval, paired_interval, typical_difference
 
 # About two standard errors of the core's centre, which is steadier than the median.
 _CORE_SHARE_OF_WIDTH = 1 / 3
 
 
+def risk_of(trace: Trace, intervals: int) -> Risk:
+    """For each of so many intervals, which are to hold together."""
+    alpha = (1 - trace.settings.confidence) / intervals
+    if trace.order != "own":
+        return Risk(alpha, "unplanned")
+    return Risk(alpha, "last" if trace.spent_ns >= trace.budget_ns else "early")
+
+
 def estimate_speedup(
-    baseline: Timing, candidate: Timing, baseline_first: Flags, trace: Trace, alpha: float
+    baseline: Timing, candidate: Timing, baseline_first: Flags, trace: Trace, risk: Risk
 ) -> Estimate:
     left, right = np.log(baseline.times), np.log(candidate.times)
-    low, high = paired_interval(left - right, baseline_first, alpha)
+    low, high = paired_interval(left - right, baseline_first, risk)
     centre = typical_difference(left, right)
     # Interrupts hit the longer side more often, which draws the median away from the clean core.
     # Either may be called typical, so the interval holds both.
@@ -38,8 +46,8 @@ def estimate_speedup(
     )
 
 
-def estimate_median(timing: Timing, machine: Machine, alpha: float) -> Estimate:
-    bounds = median_interval(np.log(timing.times), alpha)
+def estimate_median(timing: Timing, machine: Machine, risk: Risk) -> Estimate:
+    bounds = median_interval(np.log(timing.times), risk)
     return _estimate(math.log(timing.median), bounds, _rounding(timing, machine))
 
 

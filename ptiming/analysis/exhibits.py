@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ptiming._native import off_heap
-from ptiming.analysis.estimates import estimate_median, estimate_speedup
+from ptiming.analysis.estimates import estimate_median, estimate_speedup, risk_of
 from ptiming.analysis.summarise import summarise_comparison
 from ptiming.analysis.timing import timed_rows
 from ptiming.data.exhibit import Course, Exhibit
@@ -14,12 +14,12 @@ from ptiming.data.samples import Flags, Floats, Integers
 from ptiming.data.summary import ComparisonSummary, Estimate, Summary, Timing
 from ptiming.data.trace import Trace
 from ptiming.stats.centres import median, spread
+from ptiming.stats.intervals import FEWEST_FOR_BOUNDS
 
 CAUSES = "garbage collection", "preemption", "page faults", "no cause seen"
 
 _STRETCHES, _MOST_SPIKES, _LOOKS = 120, 25, 14
 _SPIKE, _SPIKE_SPREADS = 1.2, 5
-_FEWEST_FOR_AN_INTERVAL = 8
 
 
 @off_heap
@@ -70,16 +70,17 @@ def _signs(trace: Trace, rows: Integers) -> Flags:
 def _narrowing(trace: Trace, summary: Summary) -> list[tuple[int, Estimate]]:
     timings = list(summary.sides.values())
     count = len(timings[0].times)
-    if summary.estimate is None or trace.order == "blocks" or count <= _FEWEST_FOR_AN_INTERVAL:
+    if summary.estimate is None or trace.order == "blocks" or count <= FEWEST_FOR_BOUNDS:
         return []
-    alpha = (1 - trace.settings.confidence) / max(len(trace.sides) - 1, 1)
+    risk = risk_of(trace, max(len(trace.sides) - 1, 1))
+    risk = replace(risk, look="early") if risk.look == "last" else risk
     rows = [timed_rows(trace, timing.index) for timing in timings]
 
     def estimate(pairs: int) -> Estimate:
         first, *other = (replace(timing, times=timing.times[:pairs]) for timing in timings)
         if not other:
-            return estimate_median(replace(first, median=median(first.times)), trace.machine, alpha)
-        return estimate_speedup(first, other[0], (rows[0] < rows[1])[:pairs], trace, alpha)
+            return estimate_median(replace(first, median=median(first.times)), trace.machine, risk)
+        return estimate_speedup(first, other[0], (rows[0] < rows[1])[:pairs], trace, risk)
 
-    looks = np.unique(np.geomspace(_FEWEST_FOR_AN_INTERVAL, count, _LOOKS).round()).tolist()
+    looks = np.unique(np.geomspace(FEWEST_FOR_BOUNDS, count, _LOOKS).round()).tolist()
     return [*((int(n), estimate(int(n))) for n in looks[:-1]), (count, summary.estimate)]

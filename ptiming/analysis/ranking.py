@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ptiming._native import off_heap
 from ptiming.analysis.causes import invalidates
-from ptiming.analysis.estimates import estimate_speedup
+from ptiming.analysis.estimates import estimate_speedup, risk_of
 from ptiming.analysis.timing import timed_rows
 from ptiming.analysis.verdicts import judge
 from ptiming.data.summary import ComparisonSummary, Timing
 from ptiming.data.trace import Trace
+from ptiming.stats.intervals import Risk
 
 
 @off_heap
@@ -27,8 +28,8 @@ def leaders(trace: Trace, summaries: Iterable[ComparisonSummary]) -> list[str]:
     field = [(1.0, valid[0].baseline), *((one.estimate.value, one.candidate) for one in valid)]
     best, *others = (timing for _, timing in sorted(field, key=lambda entry: -entry[0]))
     # The best is picked after the fact, so every pair of sides shares the risk.
-    alpha = (1 - trace.settings.confidence) / (len(field) * len(others) / 2)
-    return [best.name, *(one.name for one in others if not _beats(best, one, trace, alpha))]
+    risk = risk_of(trace, intervals=len(field) * len(others) // 2)
+    return [best.name, *(one.name for one in others if not _beats(best, one, trace, risk))]
 
 
 def winner_among(ahead: Sequence[str], summaries: Mapping[str, ComparisonSummary]) -> str | None:
@@ -42,7 +43,7 @@ def winner_among(ahead: Sequence[str], summaries: Mapping[str, ComparisonSummary
     return None if is_doubtful else ahead[0]
 
 
-def _beats(best: Timing, other: Timing, trace: Trace, alpha: float) -> bool:
+def _beats(best: Timing, other: Timing, trace: Trace, risk: Risk) -> bool:
     other_first = timed_rows(trace, other.index) < timed_rows(trace, best.index)
-    interval = estimate_speedup(other, best, other_first, trace, alpha).interval
+    interval = estimate_speedup(other, best, other_first, trace, risk).interval
     return judge(interval, trace.settings.margin) == "faster" and best.mean < other.mean

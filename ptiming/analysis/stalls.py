@@ -15,7 +15,7 @@ _SPIKE_EXCESS = 0.5  # Of the usual time.
 _UNTIMED_SPIKE_EXCESS = 3  # More, since their usual time is less sure.
 _ENOUGH_STRETCHES = 101
 _NOTABLE_SHARE = 0.05
-_LONGEST_TIME_SLICE_NS = 10e6
+LONGEST_TIME_SLICE_NS = 10e6
 _CHANCE_OF_FALSE_PERIOD = 1e-4
 
 
@@ -99,7 +99,7 @@ def _blamed_on_scheduler(trace: Trace, spikes: Spikes) -> Flags:
     blamed = np.zeros(len(rows), np.bool_)
     if "involuntary_switches" in counters:
         # CPU time cannot tell here: OpenMP spins while it waits for a preempted worker.
-        blamed |= excess_ns <= samples["involuntary_switches"][rows] * _LONGEST_TIME_SLICE_NS
+        blamed |= excess_ns <= samples["involuntary_switches"][rows] * LONGEST_TIME_SLICE_NS
         if "thread_cpu_ns" in counters:
             off_cpu_ns = samples["elapsed_ns"][rows] - samples["thread_cpu_ns"][rows]
             blamed |= (samples["voluntary_switches"][rows] == 0) & (off_cpu_ns > 0.75 * excess_ns)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ptiming._native import off_heap
 from ptiming.analysis.causes import comparison_findings, measurement_findings
-from ptiming.analysis.estimates import estimate_median, estimate_speedup
+from ptiming.analysis.estimates import estimate_median, estimate_speedup, risk_of
 from ptiming.analysis.gpu import describe_gpu
 from ptiming.analysis.timing import describe_timing, timed_rows
 from ptiming.analysis.totals import total_disagrees
@@ -18,7 +18,7 @@ from ptiming.data.trace import Trace
 @off_heap
 def summarise_measurement(trace: Trace) -> MeasurementSummary:
     timing = describe_timing(trace, 0, timed_rows(trace, 0))
-    estimate = estimate_median(timing, trace.machine, 1 - trace.settings.confidence)
+    estimate = estimate_median(timing, trace.machine, risk_of(trace, 1))
     summary = MeasurementSummary(_conditions(trace), timing, estimate)
     return replace(summary, findings=measurement_findings(summary))
 
@@ -30,10 +30,9 @@ def summarise_comparison(trace: Trace, side: int) -> ComparisonSummary:
     baseline = describe_timing(trace, 0, baseline_rows)
     candidate = describe_timing(trace, side, candidate_rows)
 
-    # Candidates share the risk, so that all of a run's intervals hold together.
-    alpha = (1 - trace.settings.confidence) / (len(trace.sides) - 1)
+    risk = risk_of(trace, intervals=len(trace.sides) - 1)
     baseline_first = baseline_rows < candidate_rows
-    estimate = estimate_speedup(baseline, candidate, baseline_first, trace, alpha)
+    estimate = estimate_speedup(baseline, candidate, baseline_first, trace, risk)
 
     margin = trace.settings.margin
     total_speedup = baseline.mean / candidate.mean

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ptiming.analysis.stalls import LONGEST_TIME_SLICE_NS
 from ptiming.data.samples import Flags, Floats, Integers, Role, Samples
 from ptiming.data.summary import Costs
 from ptiming.data.trace import Trace
@@ -16,7 +17,7 @@ OTHERS, UNEXPLAINED = "other processes", "unexplained"
 
 _MOST_ROWS = 100_000
 _RARE_SHARE = 0.3
-_SHORTEST_TIME_SLICE_NS, _LONGEST_TIME_SLICE_NS = 200e3, 10e6
+_SHORTEST_TIME_SLICE_NS = 200e3
 _SMALLEST_SHARE = 0.005
 _SEGMENTS = 8
 
@@ -71,7 +72,7 @@ def _descheduled_ns(samples: _Columns, counters: tuple[str, ...], excess: Floats
         lost = np.minimum(np.maximum(off_cpu, 0), excess) * unasked
     if np.count_nonzero(switches) < _RARE_SHARE * len(samples):
         # CPU time cannot tell here: OpenMP spins while it waits for a preempted worker.
-        fits = (excess > _SHORTEST_TIME_SLICE_NS) & (excess <= switches * _LONGEST_TIME_SLICE_NS)
+        fits = (excess > _SHORTEST_TIME_SLICE_NS) & (excess <= switches * LONGEST_TIME_SLICE_NS)
         lost = np.where(fits, excess, lost)
     return lost
 

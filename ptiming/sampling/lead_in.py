@@ -20,7 +20,7 @@ _SHORTEST, _LONGEST_AT_FIRST, _LONGEST = 4, 64, 4096
 _FEWEST_STRETCHES, _ENOUGH_STRETCHES, _MOST_STRETCHES = 2, 5, 10
 _LONGEST_OPENING = 4
 _LATEST_START = 0.45
-_CHEAPEST_FAULT_NS = 250
+_CHEAPEST_FAULT_NS = 700
 _TWINS_LEAD_IN, _TWINS_LEAD_IN_NS, _TWINS_SHARE = 8, 3_000_000, 0.002
 
 
@@ -41,6 +41,7 @@ def find_lead_ins(run: Run, are_twins: bool = False) -> None:
     if are_twins:
         _share_longest(run)
         _outlast_the_interpreter(run)
+    _assume_it_is_mutual(run)
     run.budget.fit(run.turn_ns)
 
 
@@ -122,6 +123,12 @@ def _outlast_the_interpreter(run: Run) -> None:
         affordable = min(_TWINS_LEAD_IN_NS, _TWINS_SHARE * run.budget.total_ns / len(run.sides))
         least = min(_TWINS_LEAD_IN, int(affordable / pace.sample_ns))
         run.sides[index] = replace(side, lead_in=max(side.lead_in, least))
+
+
+def _assume_it_is_mutual(run: Run) -> None:
+    """Among slow calls the probe sees little, and a lead-in found later costs the pairs so far."""
+    if not any(pace.feels_our_work for pace in run.paces) and any(s.lead_in for s in run.sides):
+        run.sides[:] = [replace(side, lead_in=max(side.lead_in, 1)) for side in run.sides]
 
 
 def _share_longest(run: Run) -> None:

@@ -24,9 +24,12 @@ def outlast_carry_over(run: Run, tails_ns: list[float]) -> None:
     # The baseline warmed up after the others had run; only its first call came before them.
     alone_ns[0] = min(alone_ns[0], max(run.sides[0].first_call_ns, run.machine.resolution_ns))
     slowdowns = [tail / alone for tail, alone in zip(tails_ns, alone_ns, strict=True)]
+    shared = max(1, min(slowdowns))
     for side, slowdown in enumerate(slowdowns):
-        if slowdown > min(_GLARING, _SUSPICIOUS * max(1, min(slowdowns))):
-            share = _GLARING_SHARE if slowdown > _GLARING else _SUSPICIOUS_SHARE
+        if slowdown > min(_GLARING, _SUSPICIOUS * shared):
+            # What all sides share is mostly the machine's doing, and hardly moves their ratio.
+            is_glaring = slowdown > max(_GLARING, _SUSPICIOUS * shared)
+            share = _GLARING_SHARE if is_glaring else _SUSPICIOUS_SHARE
             share = min(share, _LATEST_SHARE - run.budget.share_spent)
             _outlast(run, side, alone_ns[side], slowdown, share)
 

@@ -5,6 +5,7 @@ import numpy as np
 from ptiming.data.samples import Floats
 
 _MOST_VALUES_TO_WEIGH = 20_000
+_WIDTHS = (1, 2, 4, 8)
 
 
 def median(values: Floats) -> float:
@@ -29,20 +30,39 @@ def spread(values: Floats) -> float:
     return 1.4826 * median(np.abs(values - median(values)))
 
 
-def dense_centre(values: Floats) -> float:
+def dense_centre(values: Floats, independent: int) -> float:
     """The centre of the dense core round the median: a Geman-McClure M-estimate.
 
     Interrupts hit a third of all pairs of short calls. A median gives each of those a full vote,
-    for a side chosen by chance; this gives them next to none.
+    for a side chosen by chance; this gives them next to none. Slow calls have no such core, and a
+    wider kernel is steadier. It is used if it moves the centre by less than the error that so
+    many `independent` values leave.
     """
     ranked = np.sort(values)
     centre = median(ranked)
     stride = len(ranked) // _MOST_VALUES_TO_WEIGH + 1
     ranked = ranked[stride // 2 :: stride]
-    scale = 6 * np.sort(np.abs(ranked - centre))[len(ranked) // 10]
-    if scale < 1e-12:  # Ties, as a coarse clock gives.
+    narrowest = 6 * np.sort(np.abs(ranked - centre))[len(ranked) // 10]
+    if narrowest < 1e-12:  # Ties, as a coarse clock gives.
         return centre
+    core = _weigh(ranked, centre, narrowest)
+    variances = {width: _variance(ranked - core, narrowest * width) for width in _WIDTHS}
+    if (width := min(variances, key=variances.__getitem__)) == 1:
+        return core
+    steadier = _weigh(ranked, core, narrowest * width)
+    return steadier if (steadier - core) ** 2 < variances[1] / independent else core
+
+
+def _weigh(values: Floats, centre: float, scale: float) -> float:
     for _ in range(25):
-        weights = 1 / (1 + ((ranked - centre) / scale) ** 2) ** 2
-        centre = float((weights * ranked).sum() / weights.sum())
+        weights = 1 / (1 + ((values - centre) / scale) ** 2) ** 2
+        centre = float((weights * values).sum() / weights.sum())
     return centre
+
+
+def _variance(distances: Floats, scale: float) -> float:
+    """Of the estimate, in proportion: the mean squared pull over the squared mean slope."""
+    squares = np.square(distances / scale)
+    weights = 1 / (1 + squares)
+    pulls, slopes = distances * np.square(weights), (1 - 3 * squares) * weights * np.square(weights)
+    return float(np.square(pulls).mean() / max(slopes.mean(), 1e-9) ** 2)

@@ -4,9 +4,8 @@ import numpy as np
 
 from ptiming.data.samples import Floats
 from ptiming.stats.centres import column_medians, median
-from ptiming.stats.signs import lopsidedness
+from ptiming.stats.signs import CLEAR_LOPSIDEDNESS, lopsidedness
 
-_CLEAR_LOPSIDEDNESS = 3.3
 _CLEAR_AGREEMENT = 5  # More, since each value predicts its neighbours as they do it.
 _FEWEST_FOR_DRIFT = 32
 _STRETCHES = (8, 32, 128)
@@ -43,7 +42,7 @@ class Residual:
         """The same for a cause that was only counted, if the values rise with it beyond chance."""
         centred, deviations = counts - counts.mean(), self._left - median(self._left)
         # By signs, so that one stall which happens to meet a rare event proves nothing.
-        if lopsidedness(centred * np.sign(deviations)) < _CLEAR_LOPSIDEDNESS:
+        if lopsidedness(centred * np.sign(deviations)) < CLEAR_LOPSIDEDNESS:
             return 0.0
         slope = float((centred * deviations).sum() / np.square(centred).sum())
         return self.subtract(max(slope, 0) * centred)
