@@ -6,6 +6,9 @@ OTHER_TORCHES := 2.11.0 2.14.1
 TORCH_TESTS := $(addprefix tests/test_,outputs.py torch.py torch_children.py torch_names.py what_ran.py) \
 	tests/compile/test_isolation.py
 
+# Without cached bytecode, each of the tests' many children would compile ptiming and torch again.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(VENV)/bin
 CXX_SOURCES := $(wildcard csrc/*.cpp csrc/cuda/*.cpp)
 CXX_FILES := $(CXX_SOURCES) $(wildcard csrc/*.hpp csrc/cuda/*.hpp csrc/cuda/*.cu)
@@ -48,7 +51,7 @@ format: $(VENV)/.lint-tools
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CXX_FILES) $(DOUBLE_FILES)
 
-bench: install
+bench: $(VENV)/.bench-tools
 	$(BIN)/python -m bench
 
 ptx:

@@ -2,30 +2,39 @@
 
 import argparse
 import importlib
+import shutil
+import subprocess
+import sys
 
 NAMES = (
+    "peers",
+    "slow_calls",
     "error",
     "sensitivity",
     "coverage",
+    "findings",
     "floor",
     "scaling",
+    "imports",
+    "endurance",
     "alexnet",
     "harness",
     "hosts",
     "variants",
     "runner",
-    "findings",
 )
-# These need a GPU, or further packages.
-ON_REQUEST = ("gpu", "gpu_harness", "every_variant")
+ON_A_GPU = ("gpu", "gpu_nvbench", "gpu_harness")
+ON_REQUEST = ("every_variant",)  # It needs further packages.
+KNOWN = NAMES + ON_A_GPU + ON_REQUEST
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES + ON_REQUEST))
-names = parser.parse_args().names or NAMES
-if unknown := set(names) - {*NAMES, *ON_REQUEST}:
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(KNOWN))
+names = parser.parse_args().names or NAMES + (ON_A_GPU if shutil.which("nvidia-smi") else ())
+if unknown := set(names) - set(KNOWN):
     parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
-# `findings` comes last, since its tracers and compiles leave the process changed.
-for name in names:
-    module = importlib.import_module(f"bench.{name}")
-    print(f"\n## {name}\n\n{module.__doc__}\n", flush=True)
-    module.main()
+if len(names) > 1:
+    # A process for each, since tracers, compiles and large arrays leave one changed.
+    sys.exit(max([subprocess.call([sys.executable, "-m", "bench", name]) != 0 for name in names]))
+module = importlib.import_module(f"bench.{names[0]}")
+print(f"\n## {names[0]}\n\n{module.__doc__}\n", flush=True)
+module.main()

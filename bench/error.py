@@ -4,44 +4,18 @@ import math
 import statistics
 import time
 
-import torch
-from torch.utils.benchmark import Timer
-
 import ptiming
+from bench import rivals
 from bench.loads import LOADS
 from bench.tables import header, row
 from bench.workloads import mlp
 
 SECONDS = 0.3
 RUNS = 100
-
-
-def with_ptiming(baseline, candidate):
-    return ptiming.compare(baseline, candidate, budget=SECONDS, precision=0, progress=False).speedup
-
-
-def one_after_the_other(baseline, candidate):
-    def median(call):
-        timer = Timer("call()", globals={"call": call}, num_threads=torch.get_num_threads())
-        return timer.blocked_autorange(min_run_time=SECONDS / 2).median
-
-    return median(baseline) / median(candidate)
-
-
-def fixed_alternation(baseline, candidate):
-    times, end = ([], []), time.perf_counter() + SECONDS
-    while time.perf_counter() < end:
-        for call, record in zip((baseline, candidate), times, strict=True):
-            start = time.perf_counter()
-            call()
-            record.append(time.perf_counter() - start)
-    return statistics.median(times[0]) / statistics.median(times[1])
-
-
 METHODS = {
-    "ptiming": with_ptiming,
-    "`Timer.blocked_autorange`": one_after_the_other,
-    "Fixed alternation, ratio of medians": fixed_alternation,
+    "ptiming": rivals.with_ptiming,
+    "`Timer.blocked_autorange`": rivals.with_torch,
+    "Fixed alternation, ratio of medians": rivals.alternating,
 }
 
 
@@ -55,7 +29,7 @@ def main():
             for _ in range(RUNS):
                 for name, method in METHODS.items():
                     start = time.perf_counter()
-                    errors[name][load].append(math.log(method(call, call)))
+                    errors[name][load].append(math.log(method(call, call, SECONDS)))
                     seconds[name] += (time.perf_counter() - start) / (RUNS * len(LOADS))
 
     rms = {

@@ -2,10 +2,9 @@
 
 import time
 
-from torch.utils.benchmark import Timer
-
 import ptiming
 from bench.loads import LOADS
+from bench.rivals import with_torch
 from bench.tables import header, row
 from bench.workloads import hashers
 
@@ -18,14 +17,6 @@ def with_ptiming(slow, fast):
     return result.verdict == "faster" and time.perf_counter() - start <= 0.6, result.speedup
 
 
-def with_timer(slow, fast):
-    slow, fast = (
-        Timer("call()", globals={"call": call}).blocked_autorange(min_run_time=0.2).median
-        for call in (slow, fast)
-    )
-    return slow / fast
-
-
 def main():
     slow, fast = hashers(1.01)
     header("Load", 'ptiming says "faster"', "ptiming reads 0.5% to 1.5%", "`Timer` reads that")
@@ -36,5 +27,5 @@ def main():
                 in_time, speedup = with_ptiming(slow, fast)
                 found += in_time
                 ours_near += 1.005 <= speedup <= 1.015
-                theirs_near += 1.005 <= with_timer(slow, fast) <= 1.015
+                theirs_near += 1.005 <= with_torch(slow, fast, 0.4) <= 1.015
         row(load, *(f"{count} of {RUNS}" for count in (found, ours_near, theirs_near)))
