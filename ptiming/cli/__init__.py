@@ -1,27 +1,43 @@
 """The `ptiming` command. Exit status: 0 done, 1 the run failed, 2 bad usage or input."""
 
 import argparse
+import importlib
 import sys
 import traceback
 from collections.abc import Sequence
 
-from ptiming.cli import audit, compare, doctor, report, run
 from ptiming.data.errors import UsageError
 from ptiming.data.units import printable
 from ptiming.isolation.children.child import ChildError
 
-_COMMANDS = {"compare": compare, "run": run, "audit": audit, "report": report, "doctor": doctor}
+# Each is a module here, loaded only when it is named: imports disturb what is timed after them.
+_COMMANDS = {
+    "compare": "Compare the two callables that a function returns.",
+    "run": "Measure a suite of models, with the flags and files of PyTorch's benchmarks/dynamo.",
+    "audit": "Find what a benchmark script does to its own timings.",
+    "report": "Print saved results again.",
+    "doctor": "Say whether this machine is fit to measure on, and what to change.",
+}
 _INTERRUPTED = 130
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def parse(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="ptiming", description="Is it faster, by how much, and can you trust the number?"
+        prog="ptiming",
+        description="Is it faster, by how much, and can you trust the number?",
+        allow_abbrev=False,
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, command in _COMMANDS.items():
-        command.add_to(commands.add_parser(name, help=command.HELP, description=command.HELP))
-    options = parser.parse_args(argv)
+    for name, job in _COMMANDS.items():
+        # A later flag would break an abbreviation. But scripts for PyTorch's harness use them.
+        command = commands.add_parser(name, help=job, description=job, allow_abbrev=name == "run")
+        if name in words[:1]:
+            importlib.import_module(f"ptiming.cli.{name}").add_to(command)
+    return parser.parse_args(words)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = parse(sys.argv[1:] if argv is None else argv)
     try:
         return options.run(options) or 0
     except UsageError as error:

@@ -1,0 +1,81 @@
+"""Runs the docs' Python blocks and some examples, in a process of its own.
+
+Budgets are cut, and Inductor passes graphs through. What needs a GPU or further processes has its
+arguments checked and no more. Other tests run those for real.
+"""
+
+import contextlib
+import gc
+import io
+import re
+import runpy
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+
+import ptiming
+from ptiming.sampling.budget import Budget
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = "own_loop.py", "run_only.py", "workloads.py", "sweep.py"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+class Model(torch.nn.Linear):
+    def generate(self, ids):
+        return self(ids.float()).argmax(1)
+
+
+def what_the_docs_assume():
+    model, x = Model(4, 4).eval(), torch.randn(2, 4)
+    np.save("raw_timings.npy", np.full((20, 2), 1e-3))
+    compiled = torch.compile(model)
+    names = {"ptiming": ptiming, "torch": torch, "gc": gc, "model": model, "x": x, "x_cuda": x}
+    names |= {"eager": model, "compiled": compiled, "ids": x.long(), "seconds": [1e-3] * 20}
+    return names
+
+
+def run_page(page):
+    names = what_the_docs_assume()
+    for number, block in enumerate(blocks(page, "python"), 1):
+        exec(compile(block, f"{page.name}, block {number}", "exec"), names)
+    for name, test in names.items():
+        if name.startswith("test_"):
+            test(ptiming)  # It has the fixture's methods.
+
+
+def main():
+    def passing_through(_, graph, inputs, **keywords):
+        return graph.forward
+
+    def quick_budget(seconds, now_ns):
+        return Budget(0.03, now_ns)
+
+    patches = [
+        mock.patch.object(torch._TorchCompileInductorWrapper, "__call__", passing_through),
+        mock.patch("torch._inductor.aoti_compile_and_package", side_effect=RuntimeError("slow")),
+        mock.patch("ptiming.sampling.run.Budget", quick_budget),
+    ]
+    for owner, names in {
+        ptiming: ["replicate", "diagnose", "Environment"],
+        ptiming.Comparison: ["assert_faster", "assert_not_slower"],
+        ptiming.cuda: ["warm_allocator", "EventTimer", "clocks"],
+    }.items():
+        patches += [mock.patch.object(owner, name, autospec=True) for name in names]
+    with contextlib.ExitStack() as held:
+        for patch in patches:
+            held.enter_context(patch)
+        for path in [*PAGES, *(ROOT / "examples" / name for name in EXAMPLES)]:
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                run_page(path) if path in PAGES else runpy.run_path(str(path))
+            print(path.name, len(printed.getvalue()))
+
+
+if __name__ == "__main__":
+    main()
