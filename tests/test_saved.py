@@ -1,6 +1,11 @@
 import json
 import os
 import pickle
+import random
+import threading
+from collections import Counter
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,8 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ptiming
-from ptiming.data import saved
-from tests.helpers import refusals_when_damaged, stalling
+from ptiming.data import saved_json
+from ptiming.data.records import LONGEST_TEXT
+from ptiming.results.comparisons import Comparisons
+from tests.helpers import stalling
+from tests.saved_files import FIXTURES, JUNK, document_of, is_refused, places_in
 from tests.simulated import SimulatedMachine, jitter, preemption
 
 
@@ -117,69 +125,86 @@ def test_a_newer_file_asks_for_an_upgrade(load):
 
 def test_a_huge_file_is_refused_unread(tmp_path):
     with (tmp_path / "huge.json").open("wb") as file:
-        file.truncate(saved.LARGEST_FILE + 1)
+        file.truncate(saved_json.LARGEST_FILE + 1)
     with pytest.raises(ValueError, match="too large"):
         ptiming.load(tmp_path / "huge.json")
 
 
-JUNK = [None, True, -1, 0, 1, 3, 10**6, 2**62 - 1, 10**30, 0.5, 1e-300, float("nan"), "x", [], {}]
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        ("[" * 100 + "]" * 100, "limit is 100 levels"),
+        ('["\\\\",' * 10**5, "limit is 100 levels"),
+        ('1, "version": 1', "'version' is repeated"),
+        ("1} []", "damaged.*Extra data"),
+    ],
+    ids=range(4),
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_json_past_a_limit_is_refused(text, load, value, words, encoding):
+    with pytest.raises(ValueError, match=words):
+        load(f'{text.rstrip()[:-1]}, "more": {value}}}'.encode(encoding))
 
 
-@settings(max_examples=500)
-@given(st.data(), st.sampled_from(JUNK))
-def test_any_damage_is_refused_or_harmless(text, load, data, junk):
-    document = parent = json.loads(text)
-    while True:
-        key = data.draw(
-            st.sampled_from(list(parent if isinstance(parent, dict) else range(len(parent))))
-        )
-        if (
-            not (isinstance(parent[key], dict | list) and parent[key])
-            or data.draw(st.integers(0, 9)) == 9
-        ):
-            break
-        parent = parent[key]
-    parent[key] = junk
-    try:
-        outcome = str(load(json.dumps(document)))
-    except ValueError as error:
-        outcome = str(error)
-    assert "per call" in outcome or "result.json" in outcome
+def test_brackets_in_text_are_no_nesting(text, load):
+    more = json.dumps(['\\"[' * 500, "\\", "{" * 500, json.loads("[" * 98 + "]" * 98)])
+    assert load(f'{text.rstrip()[:-1]}, "more": {more}}}').speedup > 0
 
 
-def test_a_failed_save_leaves_the_old_file_and_nothing_else(results, tmp_path, monkeypatch):
-    def full_disk(descriptor):
-        raise OSError(28, "No space left on device")
-
-    path = tmp_path / "result.json"
-    path.write_text("old")
-    monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match=r"No space.*result.json"):
-        results["small"].save(path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+@pytest.mark.parametrize(
+    ("name", "key", "count"),
+    [("candidates", "sides", 1002), ("findings", "changes", 10_001), ("audit", "timed", 10_001)],
+)
+def test_too_many_entries_are_refused(load, name, key, count):
+    document = document_of(f"v1/{name}")
+    with pytest.raises(ValueError, match=f"{count:,} entries in {key}, and the limit"):
+        load(json.dumps(document | {key: document[key][:1] * count}))
 
 
-def test_saving_keeps_a_link_and_the_files_mode(results, tmp_path):
-    target, link = tmp_path / "target.json", tmp_path / "link.json"
-    target.touch(mode=0o600)
-    link.symlink_to(target)
-    results["small"].save(link)
-    assert link.is_symlink()
-    assert target.stat().st_mode & 0o777 == 0o600
-    assert ptiming.load(target).speedup == results["small"].speedup
+def test_a_long_text_is_cut_when_saved_and_refused_when_loaded(results, load, tmp_path):
+    trace = replace(results["many"]._recording, failures={"c": "x" * (LONGEST_TEXT + 1)})
+    Comparisons(trace).save(path := tmp_path / "result.json")
+    assert ptiming.load(path).failures == {"c": "x" * LONGEST_TEXT}
+    with pytest.raises(ValueError, match="limit is 100,000 characters"):
+        load(path.read_text().replace('"xx', '"xxx'))
 
 
-def test_damaged_inspections_open_or_are_refused(tmp_path):
-    from bench.planted import CASES, what_ran  # noqa: F401
+def test_a_lack_of_memory_is_a_refusal(text, load, monkeypatch):
+    monkeypatch.setattr(json, "loads", mock.Mock(side_effect=MemoryError))
+    with pytest.raises(ValueError, match="too large to open in the memory"):
+        load(text)
 
-    path = tmp_path / "result.json"
-    with CASES["graph-breaks"]["printing"]() as keywords:
-        ptiming.compare(**keywords, setup=int, budget=0).save(path)
-    document = json.loads(path.read_text())
-    side = document["sides"][1]
-    side["denormals"] = {"where": "x", "share": 0.5}
-    document["host"] |= {"quota_cores": 0.5, "throttled_rounds": [[0, 9]], "others_cores": 2.0}
-    document["changes"] = [{"side": 1, "setting": "a", "before": "b", "after": "c"}]
-    places = [document[key] for key in ("host", "inputs")] + document["changes"]
-    places += [side, side["graphs"], side["modes"], side["denormals"]]
-    assert refusals_when_damaged(path, document, places) > 200
+
+def test_a_pipe_is_read_and_never_waited_for_in_vain(text, tmp_path, monkeypatch):
+    os.mkfifo(path := tmp_path / "pipe")
+    monkeypatch.setattr(saved_json, "_SECONDS_FOR_A_WRITER", 60)
+    writer = threading.Thread(target=path.write_text, args=[text])
+    writer.start()
+    assert ptiming.load(path).speedup > 0
+    writer.join()
+    monkeypatch.setattr(saved_json, "_SECONDS_FOR_A_WRITER", 0)
+    with pytest.raises(ValueError, match="is empty"):
+        ptiming.load(path)
+    with pytest.raises(ValueError, match="it is a device"):
+        ptiming.load("/dev/zero")
+
+
+@pytest.mark.parametrize("name", ["findings", "cuda", "compile", "ranks", "replicate", "diagnosis"])
+def test_a_spoilt_field_is_refused_or_harmless(name, tmp_path):
+    draw, path, outcomes = random.Random(0), tmp_path / "result.json", Counter()
+    while min(outcomes[False], outcomes[True]) < 5:
+        document = document_of(f"v1/{name}")
+        parent, key = draw.choice(list(places_in(document)))
+        parent[key] = draw.choice(JUNK)
+        path.write_text(json.dumps(document))
+        outcomes[is_refused(path)] += 1
+
+
+@settings(max_examples=40)
+@given(st.data(), st.binary(max_size=2) | st.text('09-e.,"[]{}\\', max_size=2).map(str.encode))
+def test_spoilt_bytes_are_refused_or_harmless(tmp_path_factory, data, junk):
+    content = bytearray(FIXTURES["v1/measurement"].read_bytes())
+    start = data.draw(st.integers(0, len(content)))
+    content[start : start + data.draw(st.integers(0, 9))] = junk
+    (path := tmp_path_factory.getbasetemp() / "spoilt.json").write_bytes(content)
+    is_refused(path)

@@ -38,7 +38,6 @@ class Reading:
 
 @dataclass(frozen=True)
 class GpuRecord:
-    index: int
     name: str
     max_sm_mhz: int | None
     # What an empty pair of events reads, and how much work seems to outlast it.
@@ -47,6 +46,7 @@ class GpuRecord:
     readings: tuple[Reading, ...]
     # For each side, the allocator's trips to the driver during its samples on the other clock.
     allocator_trips: tuple[int, ...]
+    index: int = 0  # Not saved: the machine's device has it.
 
 
 @dataclass(frozen=True)

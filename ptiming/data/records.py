@@ -1,42 +1,93 @@
-"""Dataclasses from parsed JSON, with every type checked."""
+"""Dataclasses as JSON's values, and back with every type and range checked."""
 
 import dataclasses
-import math
+import functools
 import reprlib
 import types
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
+LONGEST_TEXT = 100_000
+
 _T = TypeVar("_T")
 
+_UNSAVED = ("Settings.fewest_pairs", "GpuRecord.index")  # Nothing reads them after the run.
+_SIGNED = (".seed", ".status")  # All other numbers are times, counts or ratios.
 
-def read_record(kind: type[_T], fields: object, where: str) -> _T:
-    """Keys that `kind` lacks are passed over, so that a later writer may add some."""
+
+@functools.cache
+def saved_fields(kind: type) -> dict[str, Any]:
+    """Each one's type, by name."""
+    hints = get_type_hints(kind).items()
+    return {name: hint for name, hint in hints if f"{kind.__name__}.{name}" not in _UNSAVED}
+
+
+def as_json(value: Any) -> Any:
+    """Text is cut to what `read_value` takes, so that a long message cannot cost a whole result."""
+    if dataclasses.is_dataclass(value):
+        return {name: as_json(getattr(value, name)) for name in saved_fields(type(value))}
+    if isinstance(value, dict):
+        return {as_json(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return list(map(as_json, value))
+    return value[:LONGEST_TEXT] if isinstance(value, str) else value
+
+
+def read_record(kind: type[_T], fields: object, where: str, **known: object) -> _T:
+    """Unknown keys are passed over and absent ones take their defaults, so releases may add some.
+
+    Args:
+        known: Fields that the caller has read.
+    """
     if not isinstance(fields, dict):
         raise ValueError(f"{where} is not an object")
-    values = {}
-    for name, hint in get_type_hints(kind).items():
-        if name not in fields:
+    values = dict(known)
+    for name, hint in saved_fields(kind).items():
+        if name in values:
+            continue
+        if name in fields:
+            values[name] = read_value(hint, fields[name], f"{where}.{name}")
+        elif name in _required(kind):
             raise ValueError(f"{where} lacks {name}")
-        values[name] = read_value(hint, fields[name], f"{where}.{name}")
     return kind(**values)
 
 
 def read_value(hint: Any, value: Any, where: str) -> Any:
-    origin, options = get_origin(hint), get_args(hint)
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+    if hint in (str, bool, int, float):
+        if _fits(hint, value, where):
+            return hint(value)
+    elif isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return read_record(hint, value, where)
+    origin, options = get_origin(hint), get_args(hint)
     if origin in (types.UnionType, Union):  # Only ever `X | None`.
         return None if value is None else read_value(options[0], value, where)
     if origin is tuple and isinstance(value, list) and (... in options or len(value) == 2):
         return tuple(read_value(options[0], item, f"{where}[{i}]") for i, item in enumerate(value))
     if origin is dict and isinstance(value, dict):
-        return {key: read_value(options[1], item, f"{where}.{key}") for key, item in value.items()}
+        return {
+            read_value(str, key, f"a key of {where}"): read_value(
+                options[1], item, f"{where}[{key[:40]!r}]"
+            )
+            for key, item in value.items()
+        }
     if origin is Literal and value in options:
         return value
-    if hint is float and type(value) in (int, float) and abs(value) < math.ldexp(1, 63):
-        return float(value)
-    if hint is int and type(value) is int and (abs(value) < 2**64 or where.endswith("seed")):
-        return value
-    if hint in (str, bool) and type(value) is hint:
-        return value
     raise ValueError(f"{where} cannot be {reprlib.repr(value)}")
+
+
+def _fits(hint: type, value: Any, where: str) -> bool:
+    if type(value) is not hint and (hint, type(value)) != (float, int):
+        return False
+    if hint is str and len(value) > LONGEST_TEXT:
+        raise ValueError(f"{where} is too long: the limit is {LONGEST_TEXT:,} characters")
+    if hint is float:
+        return bool(0 <= value <= 2**63)
+    return hint is not int or 0 <= value < 2**64 or where.endswith(_SIGNED)
+
+
+@functools.cache
+def _required(kind: Any) -> set[str]:
+    return {
+        field.name
+        for field in dataclasses.fields(kind)
+        if field.default is field.default_factory is dataclasses.MISSING
+    }

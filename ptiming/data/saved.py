@@ -1,26 +1,24 @@
 """The saved format: a result as versioned JSON. docs/saved-format.md describes it."""
 
-import json
-import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from ptiming.data.atomic import write_atomically
 from ptiming.data.diagnosis import Inquiry
-from ptiming.data.failure import Failure
-from ptiming.data.records import read_record, read_value
-from ptiming.data.replicas import Replicas
-from ptiming.data.saved_trace import members, read_trace, trace_pieces
+from ptiming.data.records import as_json, read_record, saved_fields
+from ptiming.data.replicas import MOST_PROCESSES, Replicas
+from ptiming.data.saved_json import OPENING, damaged, parse
+from ptiming.data.saved_trace import check_count, members, read_trace, trace_pieces
 from ptiming.data.trace import Trace
 
 VERSION = 1
-LARGEST_FILE = 2**30
 
 Recording: TypeAlias = Trace | Replicas
 
-_OPENING = '{"format": "ptiming"'
+_MOST_ENTRIES = 10_000  # Of each list of a diagnosis.
+_SMALLEST_EFFECT = 1e-30
 
 
 @dataclass(frozen=True)
@@ -35,19 +33,19 @@ class View:
 
 def write(path: Path, recording: Recording, view: View, summary: Mapping[str, object]) -> None:
     """`summary` is for other readers. load works it out afresh."""
-    header = {"summary": summary, "view": asdict(view)}
+    header = {"summary": summary, "view": as_json(view)}
     body = trace_pieces(recording) if isinstance(recording, Trace) else _replica_pieces(recording)
     write_atomically(path, _pieces(header, body))
 
 
 def write_inquiry(path: Path, inquiry: Inquiry) -> None:
     write_atomically(
-        path, _pieces({"view": {"kind": "diagnosis"}}, iter([members(asdict(inquiry))]))
+        path, _pieces({"view": {"kind": "diagnosis"}}, iter([members(as_json(inquiry))]))
     )
 
 
 def read(path: Path) -> tuple[Recording, View] | Inquiry:
-    document = _parse(path)
+    document = parse(path)
     version = document.get("version")
     if type(version) is int and version > VERSION:
         raise ValueError(
@@ -59,20 +57,18 @@ def read(path: Path) -> tuple[Recording, View] | Inquiry:
             raise ValueError("it has no valid format version")
         return _read_result(document)
     except ValueError as error:
-        raise ValueError(f"{path} is a damaged ptiming result: {error}") from None
+        raise damaged(path, error) from None
 
 
 def _pieces(header: Mapping[str, object], body: Iterator[str]) -> Iterator[str]:
-    yield f"{_OPENING},\n {members({'version': VERSION, **header})},\n "
+    yield f"{OPENING},\n {members({'version': VERSION, **header})},\n "
     yield from body
     yield "}\n"
 
 
 def _replica_pieces(replicas: Replicas) -> Iterator[str]:
-    failures = [asdict(failure) for failure in replicas.failures]
-    yield members(
-        {"seed": replicas.seed, "environments": replicas.environments, "failures": failures}
-    )
+    names = [name for name in saved_fields(Replicas) if name != "traces"]
+    yield members({name: as_json(getattr(replicas, name)) for name in names})
     yield ',\n "processes": ['
     for index, trace in enumerate(replicas.traces):
         yield ",\n{" if index else "{"
@@ -81,44 +77,10 @@ def _replica_pieces(replicas: Replicas) -> Iterator[str]:
     yield "]"
 
 
-def _parse(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > LARGEST_FILE:
-        raise ValueError(f"{path} is too large to be a ptiming result: the limit is 1 GiB")
-    with path.open("rb") as file:
-        start = file.read(4096)
-        encoding = json.detect_encoding(start)
-        opening = start.decode(encoding, "ignore").lstrip()
-        foreign = ValueError(f"{path} is not a ptiming result: it is some other kind of file")
-        if opening and not opening.startswith("{"):
-            raise foreign
-        content = start + file.read(LARGEST_FILE if not path.is_file() else -1)
-
-    try:
-        document = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        if not opening:
-            raise ValueError(f"{path} is empty: it was truncated, or never written") from None
-        if not (_OPENING.startswith(opening) or re.search(r'"format"\s*:\s*"ptiming"', opening)):
-            raise foreign from None
-        if _ran_out(error):
-            raise ValueError(f"{path} is truncated: it ends after {len(content):,} bytes") from None
-        raise ValueError(f"{path} is a damaged ptiming result: {error}") from None
-    if document.get("format") != "ptiming":
-        raise foreign
-    return dict(document)
-
-
-def _ran_out(error: Exception) -> bool:
-    """Whether the parser met the end of the text, and not a mistake inside it."""
-    if isinstance(error, json.JSONDecodeError):
-        return error.msg.startswith("Unterminated") or "}" not in error.doc[error.pos :]
-    return isinstance(error, UnicodeDecodeError) and error.end >= len(error.object)
-
-
 def _read_result(document: Mapping[str, Any]) -> tuple[Recording, View] | Inquiry:
-    if document.get("view") == {"kind": "diagnosis"}:
+    if isinstance(fields := document.get("view"), dict) and fields.get("kind") == "diagnosis":
         return _read_inquiry(document)
-    view = read_record(View, document.get("view"), "view")
+    view = read_record(View, fields, "view")
     if "processes" not in document:
         trace = read_trace(document)
         _check_view(view, len(trace.sides))
@@ -133,24 +95,28 @@ def _read_replicas(document: Mapping[str, Any]) -> Replicas:
     parts = document["processes"]
     if not (isinstance(parts, list) and parts and all(isinstance(one, dict) for one in parts)):
         raise ValueError("processes must be a list of objects")
+    check_count("processes", parts, MOST_PROCESSES)
     traces = tuple(map(read_trace, parts))
     if any(len(trace.sides) != 2 for trace in traces):
         raise ValueError("each process must have two sides")
-    return Replicas(
-        traces,
-        failures=read_value(tuple[Failure, ...], document.get("failures"), "failures"),
-        environments=read_value(tuple[str, ...], document.get("environments"), "environments"),
-        seed=read_value(int, document.get("seed"), "seed"),
-    )
+    replicas = read_record(Replicas, document, "result", traces=traces)
+    check_count("failures", replicas.failures, 2 * MOST_PROCESSES)
+    if len(replicas.environments) not in (0, 2):
+        raise ValueError("environments must be two, or none")
+    return replicas
 
 
 def _read_inquiry(document: Mapping[str, Any]) -> Inquiry:
-    inquiry = read_record(Inquiry, document, "the diagnosis")
+    inquiry = read_record(Inquiry, document, "diagnosis")
+    for name in "timed", "findings", "trials", "failures":
+        check_count(name, getattr(inquiry, name), _MOST_ENTRIES)
     measured = [(one.effect, one.interval) for one in inquiry.findings]
     measured += [(one.effect, one.interval) for one in inquiry.trials]
     ratios = [ratio for effect, bounds in measured for ratio in (effect, *(bounds or ()))]
-    if any(ratio is not None and ratio < 1e-30 for ratio in ratios):
+    if any(ratio is not None and ratio < _SMALLEST_EFFECT for ratio in ratios):
         raise ValueError("an effect is out of range")
+    if not 0 < inquiry.confidence < 1:
+        raise ValueError("its confidence is out of range")
     return inquiry
 
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TypeAlias
 
 from ptiming.analysis.summarise import summarise_measurement
 from ptiming.data import saved
@@ -12,14 +13,24 @@ from ptiming.results.comparisons import Comparisons
 from ptiming.results.diagnosis import Diagnosis
 from ptiming.results.measurement import Measurement
 
+_Result: TypeAlias = Comparison | Comparisons | Measurement | Diagnosis
 
-def load(path: str | os.PathLike[str]) -> Comparison | Comparisons | Measurement | Diagnosis:
+
+def load(path: str | os.PathLike[str]) -> _Result:
     """Open what `save` wrote, as the kind of result that wrote it.
 
     Raises:
-        ValueError: The file is truncated, damaged, not ptiming's, or from a newer ptiming.
+        ValueError: The file is truncated, damaged, not ptiming's, from a newer ptiming, or past
+            a limit.
     """
-    found = saved.read(Path(path))
+    try:
+        return _result(saved.read(Path(path)))
+    except MemoryError:
+        pass  # The traceback holds all that was read.
+    raise ValueError(f"{path} is too large to open in the memory that this process may use")
+
+
+def _result(found: tuple[saved.Recording, saved.View] | Inquiry) -> _Result:
     if isinstance(found, Inquiry):
         return Diagnosis(found)
     recording, view = found

@@ -1,0 +1,106 @@
+"""A saved result's file as parsed JSON. Anything else is refused quickly, with the reason."""
+
+import itertools
+import json
+import os
+import re
+import reprlib
+import select
+import stat
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+OPENING = '{"format": "ptiming"'
+LARGEST_FILE = 2**30
+DEEPEST = 100
+
+_SECONDS_FOR_A_WRITER = 2
+_STEPS = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[{]}')
+
+
+def parse(path: Path) -> dict[str, Any]:
+    content, opening = _read(path)
+    try:
+        _check_depth(content)
+        document = json.loads(content, object_pairs_hook=_object)
+    except (ValueError, RecursionError) as error:
+        if not (opening or content.strip()):
+            raise ValueError(f"{path} is empty: it was truncated, or never written") from None
+        if not (OPENING.startswith(opening) or re.search(r'"format"\s*:\s*"ptiming"', opening)):
+            raise _foreign(path) from None
+        if _ran_out(error):
+            raise ValueError(f"{path} is truncated: it ends after {len(content):,} bytes") from None
+        # Python's own advice on an endless integer is to raise its limit.
+        raise damaged(path, str(error).partition("; use sys.")[0]) from None
+    if not isinstance(document, dict) or document.get("format") != "ptiming":
+        raise _foreign(path)
+    return document
+
+
+def damaged(path: Path, why: object) -> ValueError:
+    return ValueError(f"{path} is a damaged ptiming result: {why}")
+
+
+def _foreign(path: Path) -> ValueError:
+    return ValueError(f"{path} is not a ptiming result: it is some other kind of file")
+
+
+def _read(path: Path) -> tuple[bytearray, str]:
+    """All its bytes, and the text that they start with."""
+    status = path.stat()
+    if stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode):
+        raise ValueError(f"{path} is not a ptiming result: it is a device")
+    too_large = ValueError(f"{path} is too large to be a ptiming result: the limit is 1 GiB")
+    if status.st_size > LARGEST_FILE:
+        raise too_large
+    with open(path, "rb", opener=_open_pipe if stat.S_ISFIFO(status.st_mode) else None) as file:
+        content = bytearray(file.read(4096))
+        opening = content.decode(json.detect_encoding(content), "ignore").lstrip()
+        if opening and not opening.startswith("{"):
+            raise _foreign(path)
+        while piece := file.read(2**16):
+            content += piece
+            if len(content) > LARGEST_FILE:
+                raise too_large
+    return content, opening
+
+
+def _open_pipe(path: str, flags: int) -> int:
+    """A slow writer is waited for. With none, the pipe reads as empty, where open would hang."""
+    descriptor = os.open(path, flags | os.O_NONBLOCK)
+    try:
+        poller = select.poll()
+        poller.register(descriptor, select.POLLIN)
+        poller.poll(1000 * _SECONDS_FOR_A_WRITER)
+        os.set_blocking(descriptor, True)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _check_depth(content: bytes | bytearray) -> None:
+    """Under a raised recursion limit, the parser would overflow the stack."""
+    if not (encoding := json.detect_encoding(content)).startswith("utf-8"):
+        content = content.decode(encoding, "replace").encode()
+    marks = re.sub(rb"\\.", b"", content).translate(None, _NOT_STRUCTURE)
+    brackets = re.sub(rb'"[^"]*"?', b"", marks.replace(b'""', b""))
+    if DEEPEST + 1 in itertools.accumulate(map(_STEPS.__getitem__, brackets)):
+        raise ValueError(f"it is nested too deeply: the limit is {DEEPEST} levels")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {reprlib.repr(key)} is repeated")
+    return members
+
+
+def _ran_out(error: Exception) -> bool:
+    """Whether the parser met the end of the text, and not a mistake inside it."""
+    if isinstance(error, json.JSONDecodeError):
+        is_open = error.msg.startswith("Unterminated") or "}" not in error.doc[error.pos :]
+        return is_open and error.msg != "Extra data"
+    return isinstance(error, UnicodeDecodeError) and error.end >= len(error.object)
