@@ -1,7 +1,11 @@
 """Reads the timings that another harness made."""
 
+import io
+import math
 import os
 import reprlib
+import stat
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +19,7 @@ from ptiming.data.units import counted
 
 _SHORTEST, _LONGEST = 1e-9, 1e6
 _SHORTEST_SINGLE_PS = 1_000_000
+_LONGEST_HEADER, _MOST_AXES = 4096, 32
 
 
 def marks_from(seconds: Any, names: Sequence[str]) -> Samples:
@@ -38,13 +43,33 @@ def marks_from(seconds: Any, names: Sequence[str]) -> Samples:
 
 
 def _load(path: Path) -> np.ndarray:
+    refusal = ValueError(f"{path} is not a whole .npy file of numbers, as numpy.save writes")
+    if not stat.S_ISREG((status := path.stat()).st_mode):  # Opening a pipe could hang.
+        raise refusal
+    with path.open("rb") as file:
+        start = io.BytesIO(file.read(_LONGEST_HEADER))
     try:
-        table = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError):
-        table = None
-    if not isinstance(table, np.ndarray):
-        raise ValueError(f"{path} is not a whole .npy file of numbers, as numpy.save writes")
-    return table
+        shape, is_by_column, dtype = _header(start)
+    except Exception:  # NumPy lets out whatever Python's parser raises.
+        raise refusal from None
+    is_shaped = len(shape) <= _MOST_AXES and all(
+        type(length) is int and 0 <= length <= status.st_size for length in shape
+    )
+    if not is_shaped or dtype.kind not in "fiu":
+        raise refusal
+    if 0 in shape:
+        return np.zeros(0)
+    if start.tell() + math.prod(shape) * dtype.itemsize > status.st_size:
+        raise refusal
+    return np.memmap(path, dtype, "r", start.tell(), shape, "F" if is_by_column else "C")
+
+
+def _header(start: io.BytesIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    npy = np.lib.format
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # On the syntax of a header.
+        is_first_version = npy.read_magic(start) == (1, 0)
+        return (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(start)
 
 
 def _as_array(seconds: Any) -> np.ndarray:
@@ -58,7 +83,8 @@ def _as_array(seconds: Any) -> np.ndarray:
 
 @off_heap
 def _marks(table: np.ndarray, names: Sequence[str], origin: str) -> Samples:
-    flat = table.astype(np.float64).ravel()
+    with np.errstate(all="ignore"):  # What does not fit is refused below.
+        flat = table.astype(np.float64).ravel()
     if len(wrong := np.flatnonzero(~((flat >= _SHORTEST) & (flat <= _LONGEST)))):
         row, column = divmod(int(wrong[0]), len(names))
         raise ValueError(
