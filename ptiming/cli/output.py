@@ -1,11 +1,14 @@
 """Where a command's result goes: to stdout, in colour on a terminal, and to --json's file."""
 
+import contextlib
 import io
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ptiming.data.atomic import replaced_by_writing, stream_at
 from ptiming.data.errors import UsageError
 
 if TYPE_CHECKING:
@@ -20,19 +23,34 @@ def show(report: "RenderableType") -> None:
 
     from ptiming.report.text import plain
 
-    _tolerate_any_text()
-    if sys.stdout.isatty():
+    if sys.stdout is not None and sys.stdout.isatty():
+        _tolerate_any_text()
         Console().print(report, crop=False)
     else:
         show_text(plain(report))
 
 
 def show_text(text: str) -> None:
-    _tolerate_any_text()
+    with writing("the output"):
+        try:
+            _tolerate_any_text()  # Which flushes what the user's code has printed.
+            print(text, flush=True)
+        except OSError:  # Python would flush into it again at exit.
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), sys.stdout.fileno())
+            sys.stdout.flush()
+            raise
+
+
+@contextlib.contextmanager
+def writing(what: object) -> Iterator[None]:
+    """A reader that has left, as `head` does, is no error."""
     try:
-        print(text, flush=True)
-    except BrokenPipeError:  # As under `| head`. Python would flush into it again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        yield
+    except BrokenPipeError:
+        pass
+    except OSError as error:
+        raise UsageError(f"cannot write {what}: {error.strerror or error}") from None
 
 
 def _tolerate_any_text() -> None:
@@ -42,10 +60,16 @@ def _tolerate_any_text() -> None:
 
 def show_and_save(result: "Comparison | Diagnosis", out: Path | None) -> None:
     try:
-        show(result)
+        if out is None or not _is_piped_stdout(out):  # Or the JSON could not be parsed.
+            show(result)
     finally:
         if out is not None:
-            result.save(out)
+            with writing(out):
+                result.save(out)
+
+
+def _is_piped_stdout(path: Path) -> bool:
+    return stream_at(path) == 1 and not os.isatty(1)
 
 
 def writable(path: Path, flag: str = "--json") -> Path:
@@ -54,10 +78,16 @@ def writable(path: Path, flag: str = "--json") -> Path:
         raise UsageError(
             f"{flag} takes the file to write, as in {flag} out.{flag[2:]}, not {path.name}"
         )
+    try:
+        target = None if stream_at(path) else replaced_by_writing(path)
+    except OSError as error:
+        raise UsageError(f"{flag}: cannot write {path}: {error.strerror}") from None
     if path.is_dir():
         raise UsageError(f"{flag} needs a file name, and {path} is a directory")
-    if not path.parent.is_dir():
-        raise UsageError(f"{flag}: there is no directory {path.parent}")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise UsageError(f"{flag}: {path} is not writable")
+    if target is not None and not target.parent.is_dir():
+        raise UsageError(f"{flag}: there is no directory {target.parent}")
+    # A file is replaced by a new one beside it, so its folder must be writable too.
+    for place in [path] if target is None else [target, target.parent]:
+        if place.exists() and not (stream_at(place) or os.access(place, os.W_OK)):
+            raise UsageError(f"{flag}: {place} is not writable")
     return path

@@ -2,20 +2,24 @@
 
 import argparse
 import importlib.util
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
-from ptiming.cli.output import show, show_text, writable
+from ptiming.cli.output import show, show_text, writable, writing
 from ptiming.data.atomic import write_atomically
 from ptiming.data.errors import UsageError
 from ptiming.data.exhibit import Exhibit
 from ptiming.report.outline import Outline
 from ptiming.report.suites import runs_outline, suite_outline
 from ptiming.results.loading import load
-from ptiming.results.printing import Printable, exhibits_of, outline_of
+from ptiming.results.printing import exhibits_of, outline_of
 from ptiming.suite.reading import csv_of_suite, read_scores
 
 HELP = "Print saved results again, as text or Markdown, or draw them on one HTML page."
+
+_T = TypeVar("_T")
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +44,9 @@ def run(options: argparse.Namespace) -> None:
     shown = _shown(options.files)
     outlines = [(title, outline) for title, outline, _ in shown]
     if out is not None:
-        write_atomically(out, [page.page(shown)])
+        drawn = page.page(shown)
+        with writing(out):
+            write_atomically(out, [drawn])
     if options.markdown:
         show_text(markdown.document(outlines))
     elif out is None:
@@ -48,7 +54,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _shown(files: list[Path]) -> list[tuple[str, Outline, Iterable[Exhibit]]]:
-    sheets = [csv_of_suite(file) for file in files]
+    sheets = [_read(csv_of_suite, file) for file in files]
     suites = {sheet: read_scores(sheet) for sheet in sheets if sheet}
     titles = _titles(files)
     if len(sheets) == 2 and sheets[0] and sheets[1]:
@@ -58,7 +64,7 @@ def _shown(files: list[Path]) -> list[tuple[str, Outline, Iterable[Exhibit]]]:
         if sheet:
             shown.append((title, suite_outline(suites[sheet]), ()))
         else:
-            result = _load(file)
+            result = _read(load, file)
             shown.append((title, outline_of(result), exhibits_of(result)))
     return shown
 
@@ -67,16 +73,15 @@ def _checked_page(path: Path, files: list[Path]) -> Path:
     if importlib.util.find_spec("matplotlib") is None:
         raise UsageError("--html draws with matplotlib; install it with the extra: ptiming[plot]")
     out = writable(path, "--html")
-    if out.suffix.lower() in (".json", ".csv") or out.resolve() in (
-        file.resolve() for file in files
-    ):
+    is_input = os.path.realpath(out) in map(os.path.realpath, files)
+    if is_input or out.suffix.lower() in (".json", ".csv"):
         raise UsageError(f"--html takes the page to write, as in --html out.html, not {path.name}")
     return out
 
 
-def _load(file: Path) -> Printable:
+def _read(reader: Callable[[Path], _T], file: Path) -> _T:
     try:
-        return load(file)
+        return reader(file)
     except ValueError as error:
         raise UsageError(error) from None
     except OSError as error:

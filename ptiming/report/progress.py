@@ -102,5 +102,11 @@ class _Bar:
 
 def _write(text: str) -> None:
     with contextlib.suppress(AttributeError, OSError, ValueError):  # A lost bar must not end a run.
-        sys.stderr.write(text)
-        sys.stderr.flush()
+        stream = sys.stderr
+        raw = getattr(getattr(stream, "buffer", None), "raw", None)
+        if raw is None or stream is not sys.__stderr__:
+            stream.write(text)
+            stream.flush()
+        else:  # What a failed write left in the buffer would make Python exit with status 120.
+            stream.flush()
+            raw.write(text.encode(stream.encoding, "replace"))
