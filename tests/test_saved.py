@@ -161,6 +161,15 @@ def test_too_many_entries_are_refused(load, name, key, count):
         load(json.dumps(document | {key: document[key][:1] * count}))
 
 
+def test_times_that_no_sum_could_hold_are_refused(load):
+    document = document_of("v1/recorder")
+    document["samples"]["elapsed_ns"] = [1] * 59 + [10**15]  # The most that a Recorder takes.
+    assert load(json.dumps(document)).candidate.mean > 1e4
+    document["samples"]["elapsed_ns"][-1] = 2**62
+    with pytest.raises(ValueError, match="further apart"):
+        load(json.dumps(document))
+
+
 def test_a_long_text_is_cut_when_saved_and_refused_when_loaded(results, load, tmp_path):
     trace = replace(results["many"]._recording, failures={"c": "x" * (LONGEST_TEXT + 1)})
     Comparisons(trace).save(path := tmp_path / "result.json")

@@ -25,6 +25,7 @@ from ptiming.data.trace import Machine, Trace
 
 MOST_SIDES = 1001
 _MOST_CHANGES = 10_000
+_WIDEST_RATIO = 2**51  # Beyond it, the short times would vanish from a sum.
 _TABLES = ("samples", "extra_samples")
 _VALUES_PER_PIECE = 2048  # Keeps each string far below malloc's mmap threshold.
 
@@ -115,9 +116,13 @@ def _check_trace(trace: Trace) -> None:
             raise ValueError("a sample has an unknown side or role")
         if (table["calls"] == 0).any() or (table["method"] > max(Method)).any():
             raise ValueError("a sample has no calls, or an unknown method")
-    timed = np.bincount(samples["side"][samples["role"] == int(Role.PAIRED)], minlength=len(sides))
+    rows = np.flatnonzero(samples["role"] == int(Role.PAIRED))
+    timed = np.bincount(samples["side"][rows], minlength=len(sides))
     if not sides or timed.min() == 0 or timed.max() - timed.min() > 1:
         raise ValueError("the sides' timed samples do not pair up")
+    times = trace.machine.ns_per_call(samples, rows)
+    if times.max() > _WIDEST_RATIO * times.min():
+        raise ValueError("its times lie further apart than any clock's")
 
 
 def _check_inspections(trace: Trace) -> None:

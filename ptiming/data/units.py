@@ -66,6 +66,8 @@ def listed(names: Sequence[str]) -> str:
 
 def printable(text: str) -> str:
     """With control characters spelt out, so that a name cannot steer a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 

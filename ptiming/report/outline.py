@@ -16,6 +16,7 @@ Phrase: TypeAlias = tuple[tuple[str, Tone], ...]
 
 VERDICT_TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "undecided": "warn"}
 _OUTCOME_TONES: dict[str, Tone] = {"confirmed": "bad", "cleared": "good"}
+_MOST_STDERR_LINES = 200
 _WORDY_COLUMNS = ("", "verdict", "findings", "trials", "cause", "cold compile, by phase")
 
 
@@ -116,7 +117,11 @@ def alike_failures(failures: Sequence[Failure]) -> list[Failure]:
     for failure in failures:
         alike.setdefault((failure.what, failure.stderr), []).append(failure)
     return [
-        replace(first, what=first.what + f", as did {len(others):,} more" * bool(others))
+        replace(
+            first,
+            what=first.what + f", as did {len(others):,} more" * bool(others),
+            stderr="\n".join(first.stderr.splitlines()[-_MOST_STDERR_LINES:]),
+        )
         for first, *others in alike.values()
     ]
 
