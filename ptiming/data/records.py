@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import reprlib
 import types
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 LONGEST_TEXT = 100_000
 
@@ -22,9 +22,10 @@ def saved_fields(kind: type) -> dict[str, Any]:
 
 
 def as_json(value: Any) -> Any:
-    """Text is cut to what `read_value` takes, so that a long message cannot cost a whole result."""
-    if dataclasses.is_dataclass(value):
-        return {name: as_json(getattr(value, name)) for name in saved_fields(type(value))}
+    """Text is cut to what `_read_value` takes, so that a long message cannot cost a whole result."""
+    kind: type = type(value)
+    if hasattr(kind, "__dataclass_fields__"):
+        return {name: as_json(getattr(value, name)) for name in saved_fields(kind)}
     if isinstance(value, dict):
         return {as_json(key): as_json(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
@@ -40,18 +41,18 @@ def read_record(kind: type[_T], fields: object, where: str, **known: object) -> 
     """
     if not isinstance(fields, dict):
         raise ValueError(f"{where} is not an object")
-    values = dict(known)
-    for name, hint in saved_fields(kind).items():
+    values, hashable = dict(known), cast(type, kind)
+    for name, hint in saved_fields(hashable).items():
         if name in values:
             continue
         if name in fields:
-            values[name] = read_value(hint, fields[name], f"{where}.{name}")
-        elif name in _required(kind):
+            values[name] = _read_value(hint, fields[name], f"{where}.{name}")
+        elif name in _required(hashable):
             raise ValueError(f"{where} lacks {name}")
     return kind(**values)
 
 
-def read_value(hint: Any, value: Any, where: str) -> Any:
+def _read_value(hint: Any, value: Any, where: str) -> Any:
     if hint in (str, bool, int, float):
         if _fits(hint, value, where):
             return hint(value)
@@ -59,12 +60,12 @@ def read_value(hint: Any, value: Any, where: str) -> Any:
         return read_record(hint, value, where)
     origin, options = get_origin(hint), get_args(hint)
     if origin in (types.UnionType, Union):  # Only ever `X | None`.
-        return None if value is None else read_value(options[0], value, where)
+        return None if value is None else _read_value(options[0], value, where)
     if origin is tuple and isinstance(value, list) and (... in options or len(value) == 2):
-        return tuple(read_value(options[0], item, f"{where}[{i}]") for i, item in enumerate(value))
+        return tuple(_read_value(options[0], item, f"{where}[{i}]") for i, item in enumerate(value))
     if origin is dict and isinstance(value, dict):
         return {
-            read_value(str, key, f"a key of {where}"): read_value(
+            _read_value(str, key, f"a key of {where}"): _read_value(
                 options[1], item, f"{where}[{key[:40]!r}]"
             )
             for key, item in value.items()

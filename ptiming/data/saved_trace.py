@@ -23,7 +23,7 @@ from ptiming.data.samples import (
 )
 from ptiming.data.trace import Machine, Trace
 
-MOST_SIDES = 1001
+_MOST_SIDES = 1001
 _MOST_CHANGES = 10_000
 _WIDEST_RATIO = 2**51  # Beyond it, the short times would vanish from a sum.
 _TABLES = ("samples", "extra_samples")
@@ -61,7 +61,7 @@ def _columns(machine: Machine) -> list[str]:
 
 def read_trace(document: Mapping[str, Any]) -> Trace:
     if isinstance(sides := document.get("sides"), list):
-        check_count("sides", sides, MOST_SIDES)
+        check_count("sides", sides, _MOST_SIDES)
     trace = read_record(Trace, document, "result", **dict.fromkeys(_TABLES, np.zeros(0, SAMPLE)))
     trace = replace(trace, samples=_read_samples(document, "samples", trace.machine))
     if trace.gpu is not None:

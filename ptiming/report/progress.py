@@ -102,9 +102,9 @@ class _Bar:
 
 def _write(text: str) -> None:
     with contextlib.suppress(AttributeError, OSError, ValueError):  # A lost bar must not end a run.
-        stream = sys.stderr
+        stream: Any = sys.stderr
         raw = getattr(getattr(stream, "buffer", None), "raw", None)
-        if raw is None or stream is not sys.__stderr__:
+        if raw is None or sys.stderr is not sys.__stderr__:
             stream.write(text)
             stream.flush()
         else:  # What a failed write left in the buffer would make Python exit with status 120.
