@@ -22,7 +22,7 @@ def saved_fields(kind: type) -> dict[str, Any]:
 
 
 def as_json(value: Any) -> Any:
-    """Text is cut to what `_read_value` takes, so that a long message cannot cost a whole result."""
+    """Text is cut to what can be read back, so that a long message cannot cost a whole result."""
     kind: type = type(value)
     if hasattr(kind, "__dataclass_fields__"):
         return {name: as_json(getattr(value, name)) for name in saved_fields(kind)}
