@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 from ptiming.suite.columns import IDENTITY
 from ptiming.suite.flags import PRECISIONS, Options
@@ -42,3 +43,9 @@ def records_for(row: Row, device: str, options: Options, output: str) -> str:
         metric = {"name": column, **({"extra_info": values} if isinstance(cell, str) else values)}
         lines.append(f'{opening}, "metric": {json.dumps(metric)}}}\n')
     return "".join(lines)
+
+
+def essence_of(record: str) -> str:
+    """What it says of which model, less the flags, which a resumed run may have changed."""
+    flags, _, rest = record.rstrip().partition('}}, "model": ')
+    return " ".join([*re.findall(r'"device": "\w+"', flags), rest])

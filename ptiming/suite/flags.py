@@ -166,7 +166,9 @@ _MODELS = [
     ),
 ]
 _MACHINE = [
-    _values("--devices --device -d", "cpu, cuda or xpu (default: cuda, if there is one)", "DEVICE"),
+    _values(
+        "--devices --device -d", "cpu, cuda, xpu or mps (default: cuda, or else cpu)", "DEVICE"
+    ),
     _value("--device-index", "sets CUDA_VISIBLE_DEVICES"),
     _number("--threads -t", "torch's threads", None, most=4096),
     _number("--timeout", "seconds for each process", 2000, least=0.1, most=LONGEST_BUDGET),

@@ -1,11 +1,14 @@
 """One model on one device, and what came of it."""
 
+import errno
 import os
 import re
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
+
+from ptiming.data.errors import UsageError
 
 Cell: TypeAlias = str | int | float
 Row: TypeAlias = dict[str, Cell]
@@ -50,10 +53,17 @@ class Outcome:
     printed: list[str] = field(default_factory=list)
     tables: dict[str, list[Row]] = field(default_factory=dict)  # Rows for the further CSVs.
     has_died: bool = False  # Its process crashed, was killed or timed out.
+    timed_out_after: float | None = None  # Seconds.
 
     @property
     def has_run(self) -> bool:
         return self.status in PASSED or self.status.startswith(_WRONG)
+
+    def deserves_another_try(self, timeout: float) -> bool:
+        """When its run is resumed."""
+        has_more_time = timeout > (self.timed_out_after or timeout)
+        lacked_room = any(os.strerror(one) in self.reason for one in (errno.ENOSPC, errno.EDQUOT))
+        return has_more_time or lacked_room
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,14 @@ class Places:
 
     def result(self, job: Job, tag: str | None) -> Path:
         return self.folder / f"{job.key}{'-' + file_safe(tag) if tag else ''}.json"
+
+
+def refuse_newer(path: Path, version: int, known: int) -> None:
+    if version > known:
+        raise UsageError(
+            f"{path} was saved by a newer ptiming, in format version {version}. This one reads "
+            f"version {known}: upgrade ptiming"
+        )
 
 
 def expanded(path: str) -> Path:

@@ -5,7 +5,10 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
+import stat
+import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,18 +16,19 @@ from typing import Any
 
 from ptiming.data.atomic import write_atomically
 from ptiming.data.errors import UsageError
-from ptiming.suite.flags import NEEDLESS, Options
-from ptiming.suite.jobs import Job, Outcome, Places
+from ptiming.suite.flags import Options, supported_flags
+from ptiming.suite.jobs import Job, Outcome, Places, refuse_newer
 from ptiming.suite.options import adds_rows
+from ptiming.suite.sheets import read_bytes
 
 _VERSION = 1
+_OPENING = re.compile(rb'\{"version": (\d{1,9})\b')  # Of an entry, in this version and any later.
 # These change which models run, or where, or what is printed; not what a model gives.
 _INCIDENTAL = (
     *("only", "model_list", "filter", "exclude", "exclude_exact", "no_skip", "fast", "devices"),
     *("total_partitions", "partition_id", "batch_size_file", "baseline", "timeout", "restart"),
     *("output", "output_directory", "retain_output", "slurm", "slurm_option", "slurm_jobs"),
     *("quiet", "verbose", "progress", "print_dataframe_summary"),
-    *(flag.name for flag in NEEDLESS),
 )
 _TELLING_VARIABLES = ("TORCHINDUCTOR_", "TORCHDYNAMO_", "TORCH_COMPILE", "OMP_", "MKL_")
 
@@ -38,62 +42,74 @@ class Journal:
     @classmethod
     def of(cls, options: Options, places: Places, torch_version: str, jobs: list[Job]) -> "Journal":
         """Each command has its own, so that trying one model in between costs a run nothing."""
-        flags = {name: value for name, value in vars(options).items() if name not in _INCIDENTAL}
+        # Only those that are given, so that a release with one more flag finds the same journal.
+        given = (flag.name for flag in supported_flags() if flag.is_given(options))
+        flags = {name: getattr(options, name) for name in given if name not in _INCIDENTAL}
         variables = {k: v for k, v in os.environ.items() if k.startswith(_TELLING_VARIABLES)}
         variables.pop("TORCHINDUCTOR_CACHE_DIR", None)
         added = [job.key for job in jobs] if adds_rows(options) else None
-        run = _digest([_VERSION, torch_version, flags, variables, added])
+        run = _digest([torch_version, flags, variables, added])
         return cls(places.folder / f"unfinished-{run}")
 
-    def others(self) -> list["Journal"]:
-        folders = self.folder.parent.glob("unfinished-*")
-        return [Journal(folder) for folder in folders if folder != self.folder]
+    @classmethod
+    def all_of(cls, places: Places) -> list["Journal"]:
+        return [cls(one) for one in sorted(places.folder.glob("unfinished-*")) if one.is_dir()]
+
+    def check(self) -> None:
+        """Raises UsageError for a journal that we would spoil, or could not write to."""
+        for path in self.folder.iterdir():
+            _refuse_unless_plain(path)
+            if path.suffix == ".jsonl":
+                self.read(path.stem)
 
     def forget(self, pattern: str) -> None:
-        for entry in self.folder.glob(f"{pattern}.json"):
+        for entry in self.folder.glob(f"{pattern}.jsonl"):
             entry.unlink()
 
     def finish(self) -> None:
         with contextlib.suppress(OSError):  # In one step, since a remnant would be resumed.
-            shutil.rmtree(self.folder.rename(self.folder.with_name(f".{os.urandom(6).hex()}")))
+            shutil.rmtree(self.folder.rename(self.folder.with_name(f".done-{self.folder.name}")))
 
     def record(self, job: Job, outcome: Outcome) -> None:
         self.write(entry_name(job), asdict(outcome))
 
     def outcome(self, job: Job) -> Outcome | None:
-        try:
-            return Outcome(**self.read(entry_name(job)))
-        except TypeError:  # It is missing or damaged, so the model runs again.
-            return None
+        fields = self.read(entry_name(job))
+        return Outcome(**fields) if fields else None
 
     def write(self, name: str, value: object) -> None:
-        write_atomically(self.folder / f"{name}.json", [json.dumps(value)])
+        text = json.dumps(value) + "\n"
+        write_atomically(self.folder / f"{name}.jsonl", [_heading(text.encode()), "\n", text])
 
     def read(self, name: str) -> Any:
-        with contextlib.suppress(OSError, ValueError, RecursionError):
-            return json.loads((self.folder / f"{name}.json").read_bytes())
-        return None
+        """None if it is missing or damaged. Nothing is parsed that is not as we wrote it."""
+        path = self.folder / f"{name}.jsonl"
+        try:
+            heading, _, text = read_bytes(path).partition(b"\n")
+        except UsageError:
+            return None
+        if opening := _OPENING.match(heading):
+            refuse_newer(path, int(opening[1]), _VERSION)
+        return json.loads(text) if heading == _heading(text).encode() else None
 
 
 def entry_name(job: Job) -> str:
     """Another batch size, or an edit of the model's file, makes another job."""
-    edited = 0
+    model, edited = job.model, 0
     with contextlib.suppress(OSError):
-        edited = Path(job.model.file).stat().st_mtime_ns if job.model.file else 0
-    return f"model-{job.key}-{_digest([asdict(job), edited])}"
+        edited = Path(model.file).stat().st_mtime_ns if model.file else 0
+    return f"model-{job.key}-{_digest([model.file, model.batch_size, edited])}"
 
 
 @contextlib.contextmanager
 def exclusive(places: Places) -> Iterator[None]:
-    """Raises UsageError unless all of the run's files can be written, by this process alone."""
+    """Raises UsageError unless the run's folders can be written, by this process alone."""
     with contextlib.ExitStack() as held:
         try:
-            for path in places.csv, places.beside(".json"):
-                if path.is_dir() or (path.exists() and not os.access(path, os.W_OK)):
-                    raise UsageError(f"cannot write {path}: it is a folder, or read-only")
             places.folder.mkdir(parents=True, exist_ok=True)
-            write_atomically(probe := places.beside(".ptiming-probe"), ["?"])
-            probe.unlink()
+            with tempfile.TemporaryFile(dir=places.csv.parent) as probe:
+                probe.write(b"?")
+            _refuse_unless_plain(places.folder / "lock")
             lock = held.enter_context((places.folder / "lock").open("w"))
         except OSError as error:
             raise UsageError(f"cannot write {places.csv}: {error.strerror}") from None
@@ -105,7 +121,21 @@ def exclusive(places: Places) -> Iterator[None]:
             ) from None
         except OSError:  # Some file systems of clusters have no locks.
             pass
+        for remnant in places.folder.glob(".done-*"):
+            shutil.rmtree(remnant, ignore_errors=True)
+        for journal in Journal.all_of(places):
+            journal.check()
         yield
+
+
+def _refuse_unless_plain(path: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):  # A task of Slurm's may be replacing it.
+        if not stat.S_ISREG(path.lstat().st_mode):
+            raise UsageError(f"{path} is not a file of ptiming's; remove it, or change --output")
+
+
+def _heading(text: bytes) -> str:
+    return json.dumps({"version": _VERSION, "sha256": hashlib.sha256(text).hexdigest()})
 
 
 def _digest(value: object) -> str:

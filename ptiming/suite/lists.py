@@ -1,21 +1,33 @@
 """The files that a user brings: models, batch sizes, and the speedups of an earlier run."""
 
+import ast
 import math
 import os
 import re
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ptiming.data.errors import UsageError
+from ptiming.data.errors import UsageError, nearest
 from ptiming.suite.jobs import Job, Model, expanded
-from ptiming.suite.sheets import Line, column_name, number_in, read_lines, read_records, record_of
+from ptiming.suite.sheets import (
+    Line,
+    column_name,
+    number_in,
+    read_bytes,
+    read_lines,
+    read_records,
+    records_below,
+)
 
 _SIZES = ("batch_size", "batchsize", "batch", "bs", "size")
 _BY_PATH = re.compile(
     r"path:(?P<file>.+),\s*class:\s*(?P<name>\w+)|class:\s*(?P<early>\w+),\s*path:(?P<late>.+)",
     re.IGNORECASE,
 )
+_LONGEST_ENTRY, _LARGEST_PARSED = 5_000, 2**20
+_MAKERS_OF_NAMES = {"*", "__getattr__", "globals", "locals", "vars", "exec", "setattr", "modules"}
 
 
 class _Entry(NamedTuple):
@@ -48,6 +60,34 @@ def read_models(path: Path) -> list[tuple[Model, str]]:
     if not models:
         raise UsageError(f"{path} names no model")
     return models
+
+
+def check_classes(named: Iterable[tuple[Model, str]]) -> None:
+    """Refuses a class that its file surely lacks. The file is not run."""
+    by_file: dict[str, set[str]] = {}
+    for model, place in named:
+        if not model.file:
+            continue
+        if model.file not in by_file:
+            by_file[model.file] = _names_in(Path(model.file))
+        names = by_file[model.file]
+        if model.name not in names and not names & _MAKERS_OF_NAMES:
+            hint = nearest(model.name, names)
+            raise UsageError(f"{place}: {model.file} defines no {model.name}{hint}")
+
+
+def _names_in(path: Path) -> set[str]:
+    if len(source := read_bytes(path)) > _LARGEST_PARSED:
+        return {"*"}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source, path.name)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise UsageError(f"cannot read {path} as Python: {error}") from None
+    fields = "id", "name", "asname", "attr"
+    found = (getattr(node, field, None) for node in ast.walk(tree) for field in fields)
+    return {name for name in found if isinstance(name, str)}
 
 
 class BatchSizes:
@@ -90,13 +130,12 @@ class Speedups:
 
 
 def _entries(path: Path) -> Iterator[_Entry]:
-    lines = [Line(line.place, _split(line.cells)) for line in read_lines(path)]
+    lines = [Line(line.place, _split(line)) for line in read_lines(path)]
     for start, line in enumerate(lines):
         header = list(map(column_name, line.cells))
         if "name" in header and not any(cell.isdigit() for cell in header):
             size = next((one for one in _SIZES if one in header), "")
-            for row in (one for one in lines[start + 1 :] if one.cells != line.cells):
-                record = record_of(header, row)
+            for row, record in records_below(lines, start, header):
                 if not record.get("name"):
                     raise row.refusal("it has no name")
                 yield _Entry(
@@ -110,14 +149,20 @@ def _entries(path: Path) -> Iterator[_Entry]:
         yield _Entry(line, cells[0], "".join(cells[1:]), "")
 
 
-def _split(cells: list[str]) -> list[str]:
+def _split(line: Line) -> list[str]:
     """path:FILE,class:NAME is one cell. A lone cell may have its own separator, or a space."""
-    text = ",".join(cells)
-    if match := re.fullmatch(r"((?:path|class):.+?)(?:[,; \t]+([-\d.]+))?,*", text, re.IGNORECASE):
-        return [match[1], match[2] or ""]
+    cells = line.cells
+    is_by_path = re.match("(path|class):", cells[0], re.IGNORECASE)
+    text = ",".join(cells).rstrip(",") if is_by_path else cells[0]
+    if len(text) > _LONGEST_ENTRY:
+        raise line.refusal(f"it is too long: the limit is {_LONGEST_ENTRY:,} characters")
+    if is_by_path:
+        rest = text.rstrip("-.0123456789")
+        name = rest.rstrip(",; \t")
+        return [text, ""] if name == rest else [name, text[len(rest) :]]
     if any(cells[1:]) or column_name(cells[0]) == "name":
         return cells
-    return re.split(r"\s*[;\t]\s*|\s+", cells[0], maxsplit=1)
+    return re.split(r"\s*[;\t]\s*|\s+", text, maxsplit=1)
 
 
 def _batch_size(line: Line, text: str) -> int:

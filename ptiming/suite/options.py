@@ -18,7 +18,6 @@ from ptiming.suite.flags import (
 from ptiming.suite.jobs import expanded
 
 SUITES = ("builtin", "torchvision", "timm", "huggingface", "torchbench")
-_SUITE_ALIASES = {"timm_models": "timm", "hf": "huggingface", "built-in": "builtin"}
 _DEVICES = ("cpu", "cuda", "xpu", "mps")
 
 # The others' files are named after the mode and the back end.
@@ -161,7 +160,7 @@ def _check_combination(options: Options) -> None:
 
 def _suite(written: str) -> str:
     name = Path(written).name.lower().removesuffix(".py")
-    if (name := _SUITE_ALIASES.get(name, name)) not in SUITES:
+    if (name := "timm" if name == "timm_models" else name) not in SUITES:
         hint = nearest(name, SUITES) or "."
         raise UsageError(f"there is no suite {written!r}{hint} There are {', '.join(SUITES)}")
     return name

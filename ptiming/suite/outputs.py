@@ -1,14 +1,20 @@
 """The run's CSVs and its dashboard JSON. Each is always whole, and is replaced atomically."""
 
+import functools
 import itertools
+import os
+import shutil
 import time
-from collections.abc import Iterator
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
-from ptiming.data.atomic import write_atomically
+from ptiming.data.atomic import replacing, write_atomically
 from ptiming.data.errors import UsageError
 from ptiming.suite.columns import columns_for, filler, merged, row_for
-from ptiming.suite.dashboard import OPENING, records_for
+from ptiming.suite.dashboard import OPENING, essence_of, records_for
 from ptiming.suite.flags import Options
 from ptiming.suite.jobs import Job, Outcome, Places, Row
 from ptiming.suite.journal import Journal
@@ -16,103 +22,188 @@ from ptiming.suite.lists import Speedups
 from ptiming.suite.options import adds_rows
 from ptiming.suite.sheets import begins_with, csv_line, read_records
 
-TABLES = {
+_T = TypeVar("_T")
+
+_CSV, _JSON = ".csv", ".json"
+_TABLES = {
     "_compilation_metrics.csv": ["dev", "name", "batch_size"],
     "_graph_breaks.csv": ["model", "reason", "user_stack"],
     "_graph_breaks_deduped.csv": ["model", "reason", "user_stack"],
     "_stats.csv": ["dev", "name", "batch_size", "total_aot_graphs", "ok_aot_graphs"],
 }
+_ENDINGS = (_CSV, _JSON, *_TABLES)
 # A thousand models make some 100 MB of JSON, which must not be written a thousand times.
 _REST_PER_WRITING = 50
-KEPT = "kept"  # In a journal whose copies of the earlier files still hold.
+_LARGEST_JSON, _PIECE = 2**32, 2**20
+KEPT = "kept"  # In a journal whose copies of the earlier files still hold: their checksums.
+
+
+class Done(NamedTuple):
+    outcome: Outcome
+    row: Row
+    line: str
 
 
 class Outputs:
-    def __init__(self, options: Options, places: Places, journal: Journal, jobs: list[Job]) -> None:
-        self.rows: dict[Job, Row] = {}
-        self._options, self._places, self._journal, self._jobs = options, places, journal, jobs
-        self._outcomes: dict[Job, Outcome] = {}
-        if not (journal.read(KEPT) and places.csv.exists()):
-            self._keep_earlier()
-        self._earlier = {ending: self._earlier_rows(ending) for ending in ("", *TABLES)}
-        self._columns = merged(columns_for(options), list(next(iter(self._earlier[""]), ())))
-        self._lines: dict[Job, str] = {}
-        self._due = 0.0
+    """`done` begins with what the journal holds."""
 
-    def add(self, job: Job, outcome: Outcome, speedups: Speedups | None) -> None:
-        self._outcomes[job] = outcome
-        earlier = speedups.of(job) if speedups else None
-        self.rows[job] = row = row_for(job, outcome, self._options, earlier)
-        self._lines[job] = _line(self._columns, row)
+    def __init__(
+        self,
+        options: Options,
+        places: Places,
+        journal: Journal,
+        jobs: list[Job],
+        speedups: Speedups | None,
+    ) -> None:
+        self.done: dict[Job, Done] = {}
+        self._options, self._places, self._journal, self._jobs = options, places, journal, jobs
+        self._speedups, self._due = speedups, 0.0
+        resumed = {job: outcome for job in jobs if (outcome := journal.outcome(job))}
+        if not (places.csv.exists() and journal.read(KEPT) == self._checksums()):
+            self._keep_earlier(resumed)
+        self._earlier = {one: _rows_in(self._copy(one), one) for one in (_CSV, *_TABLES)}
+        self._columns = merged(columns_for(options), _columns_of(self._earlier[_CSV]))
+        self._earlier_lines = [_line(self._columns, row) for row in self._earlier[_CSV]]
+        for job, outcome in resumed.items():
+            self.add(job, outcome)
+
+    def add(self, job: Job, outcome: Outcome) -> None:
+        earlier = self._speedups.of(job) if self._speedups else None
+        row = row_for(job, outcome, self._options, earlier)
+        self.done[job] = Done(outcome, row, _line(self._columns, row))
 
     def write(self, is_last: bool) -> None:
-        earlier = (_line(self._columns, row) for row in self._earlier[""])
-        own = (self._lines[job] for job in self._done())
-        write_atomically(self._places.csv, itertools.chain([csv_line(self._columns)], earlier, own))
+        done = {job: self.done[job] for job in self._jobs if job in self.done}
+        own = (one.line for one in done.values())
+        write_atomically(self._places.csv, [csv_line(self._columns), *self._earlier_lines, *own])
         if is_last or time.monotonic() >= self._due:
             began = time.monotonic()
-            write_atomically(self._places.beside(".json"), self._dashboard())
-            for ending in TABLES:
-                self._write_table(ending)
+            records = (self._records(job, one.row) for job, one in done.items())
+            earlier = _pieces(self._copy(_JSON))
+            write_atomically(self._places.beside(_JSON), itertools.chain(earlier, records))
+            for ending, first in _TABLES.items():
+                outcomes = (one.outcome for one in done.values())
+                rows = [*self._earlier[ending], *_table(outcomes, ending)]
+                if rows or self._places.beside(ending).exists():
+                    _write_rows(self._places.beside(ending), rows, first)
             self._due = began + _REST_PER_WRITING * (time.monotonic() - began)
 
-    def _keep_earlier(self) -> None:
-        """Copies the files as they were before this run, less any rows that it is to resume."""
-        tag, journal = self._options.tag or "", self._journal
-        resumed = {(job.device, job.model.name, tag) for job in self._jobs if journal.outcome(job)}
-        for ending in "", ".json", *TABLES:
-            path = self._places.beside(ending) if ending else self._places.csv
-            copy = journal.folder / f"earlier{ending}"
-            copy.unlink(missing_ok=True)
-            if adds_rows(self._options) and _has_content(path):
-                copy.write_bytes(path.read_bytes())
-        if resumed and (rows := self._earlier_rows("")):
-            kept = [
-                one
-                for one in rows
-                if (one.get("dev"), one["name"], one.get("tag", "")) not in resumed
-            ]
-            lines = [csv_line(rows[0]), *(_line(list(rows[0]), row) for row in kept)]
-            write_atomically(journal.folder / "earlier", lines)
-        journal.write(KEPT, True)
+    def _keep_earlier(self, resumed: dict[Job, Outcome]) -> None:
+        """Copies the files as they were before this run, less the rows that it is to resume."""
+        self._journal.forget(KEPT)
+        rows = {job: row_for(job, one, self._options, None) for job, one in resumed.items()}
+        for ending in _ENDINGS:
+            path, copy = _path(self._places, ending), self._copy(ending)
+            if not (adds_rows(self._options) and _has_content(path)):
+                copy.unlink(missing_ok=True)
+            elif not resumed:
+                with replacing(copy) as scratch:
+                    shutil.copyfile(path, scratch)
+            elif ending == _JSON:
+                records = "".join(itertools.starmap(self._records, rows.items())).splitlines()
+                lines = _without(functools.partial(_pieces, path), records, essence_of)
+                write_atomically(copy, lines)
+            else:
+                own = [*rows.values()] if ending == _CSV else _table(resumed.values(), ending)
+                found = _rows_in(path, ending)
+                # The baseline may be another by now.
+                shared = [one for one in _columns_of(own) if "baseline" not in one]
+                kept = _without(found.__iter__, own, functools.partial(_essence, shared))
+                _write_rows(copy, list(kept), _columns_of(found) or ["name"])
+        self._journal.write(KEPT, self._checksums())
 
-    def _done(self) -> Iterator[Job]:
-        return (job for job in self._jobs if job in self.rows)
+    def _copy(self, ending: str) -> Path:
+        return self._journal.folder / f"earlier{ending}"
 
-    def _dashboard(self) -> Iterator[str]:
-        if (earlier := self._journal.folder / "earlier.json").exists():
-            with earlier.open(encoding="utf-8", errors="replace") as lines:
-                yield from (line.rstrip("\n") + "\n" for line in lines)
-        for job in self._done():
-            yield records_for(self.rows[job], job.device, self._options, self._places.csv.name)
+    def _checksums(self) -> dict[str, int]:
+        return {one: _checksum(self._copy(one)) for one in _ENDINGS if self._copy(one).exists()}
 
-    def _write_table(self, ending: str) -> None:
-        own = (row for job in self._done() for row in self._outcomes[job].tables.get(ending, ()))
-        rows = [*self._earlier[ending], *own]
-        path = self._places.beside(ending)
-        if rows or path.exists():
-            columns = list(dict.fromkeys(itertools.chain(TABLES[ending], *rows)))
-            write_atomically(path, [csv_line(columns), *(_line(columns, row) for row in rows)])
-
-    def _earlier_rows(self, ending: str) -> list[Row]:
-        if not (path := self._journal.folder / f"earlier{ending}").exists():
-            return []
-        return [dict(row) for _, row in read_records(path, ["name"], as_written=bool(ending))]
+    def _records(self, job: Job, row: Row) -> str:
+        return records_for(row, job.device, self._options, self._places.csv.name)
 
 
 def refuse_to_spoil(options: Options, places: Places) -> None:
-    """Files that have our names and are someone else's."""
-    if adds_rows(options) and _has_content(places.csv):
-        read_records(places.csv, ["name"])
-    openings = {ending: ",".join(columns) for ending, columns in TABLES.items()}
-    for ending, opening in {".json": OPENING, **openings}.items():
-        path = places.beside(ending)
-        if path.is_dir() or (_has_content(path) and not begins_with(path, opening)):
+    """Files that have our names and are someone else's, or that we could not add to."""
+    openings = {_JSON: OPENING} | {ending: ",".join(one) for ending, one in _TABLES.items()}
+    for ending in _ENDINGS:
+        path = _path(places, ending)
+        try:
+            if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+                raise UsageError(f"cannot write {path}: it is a folder, a device, or read-only")
+            if not _has_content(path):
+                continue
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {error.strerror}") from None
+        if ending in openings and not begins_with(path, openings[ending]):
             raise UsageError(f"{path} is some other file, and would be replaced; change --output")
+        if adds_rows(options) and ending != _JSON:
+            _rows_in(path, ending)
+        elif adds_rows(options) and path.stat().st_size > _LARGEST_JSON:
+            raise UsageError(f"{path} is too large to add to: the limit is 4 GiB")
+
+
+def _path(places: Places, ending: str) -> Path:
+    return places.csv if ending == _CSV else places.beside(ending)
 
 
 def _has_content(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > 0
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while file.tell() <= _LARGEST_JSON and (piece := file.read(_PIECE)):
+            checksum = zlib.crc32(piece, checksum)
+    return checksum
+
+
+def _pieces(path: Path) -> Iterator[str]:
+    """Its lines, of which a huge one comes in parts. The last is ended."""
+    last = "\n"
+    if path.exists():
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            while piece := file.readline(_PIECE):
+                yield (last := piece)
+    if not last.endswith("\n"):
+        yield "\n"
+
+
+def _without(
+    items: Callable[[], Iterable[_T]], own: Iterable[_T], essence: Callable[[_T], str]
+) -> Iterator[_T]:
+    """The last of equal items go, since an earlier run may have had the very same result."""
+    unwanted = Counter(map(essence, own))
+    staying = Counter(key for key in map(essence, items()) if key in unwanted) - unwanted
+    for item in items():
+        if (key := essence(item)) in unwanted:
+            staying[key] -= 1
+        if staying[key] >= 0:
+            yield item
+
+
+def _essence(columns: list[str], row: Row) -> str:
+    """The same before it is written, and after it is read back."""
+    return csv_line(csv_line([row.get(one, filler(one))]).strip('"\n ') for one in columns)
+
+
+def _table(outcomes: Iterable[Outcome], ending: str) -> list[Row]:
+    return [row for outcome in outcomes for row in outcome.tables.get(ending, ())]
+
+
+def _rows_in(path: Path, ending: str) -> list[Row]:
+    if not path.exists():
+        return []
+    return [dict(row) for _, row in read_records(path, ["name"], as_written=ending != _CSV)]
+
+
+def _columns_of(rows: Iterable[Iterable[str]]) -> list[str]:
+    return list(dict.fromkeys(itertools.chain.from_iterable(rows)))
+
+
+def _write_rows(path: Path, rows: list[Row], first: list[str]) -> None:
+    columns = _columns_of([first, *rows])
+    write_atomically(path, [csv_line(columns), *(_line(columns, row) for row in rows)])
 
 
 def _line(columns: list[str], row: Row) -> str:

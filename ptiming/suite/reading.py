@@ -1,5 +1,6 @@
 """A suite's results, from its rows or from a CSV: ours, or one of PyTorch's harness."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,21 +10,22 @@ from ptiming.suite.dashboard import OPENING
 from ptiming.suite.sheets import Line, begins_with, number_in, read_records
 
 _LARGEST = 1e9
+_ANSWERS = ("speedup", "accuracy", "status")
 
 
 def csv_of_suite(path: Path) -> Path | None:
     """If `path` is a suite's CSV, or the folder or the dashboard's JSON beside it."""
     if path.suffix.lower() in (".csv", ".tsv"):
         return path
-    is_beside = path.suffix == ".ptiming" and path.is_dir()
-    if path.suffix == ".json" and path.is_file():
+    is_beside = path.suffix == ".ptiming" and os.path.isdir(path)  # noqa: PTH112 - it never raises
+    if path.suffix == ".json" and os.path.isfile(path):  # noqa: PTH113
         is_beside = begins_with(path, OPENING)
     return path.with_suffix(".csv") if is_beside else None
 
 
 def read_scores(path: Path) -> list[Score]:
     records = read_records(path, ["name"])
-    if records and not records[0][1].keys() & {"speedup", "accuracy", "status"}:
+    if records and all(one.keys().isdisjoint(_ANSWERS) for _, one in records):
         raise UsageError(f"{path} is no suite's CSV: it has neither speedup nor accuracy")
     return [score_of(record, line) for line, record in records]
 

@@ -11,7 +11,7 @@ from ptiming.data.errors import UsageError
 from ptiming.data.units import listed
 from ptiming.suite.flags import Options
 from ptiming.suite.jobs import Job, Listing, Model, expanded
-from ptiming.suite.lists import BatchSizes, model_from, read_models
+from ptiming.suite.lists import BatchSizes, check_classes, model_from, read_models
 
 
 class Selection:
@@ -22,6 +22,7 @@ class Selection:
         self._named = [(model_from(one, Path()), "--only") for one in options.only or ()]
         if options.model_list:
             self._named = read_models(expanded(options.model_list))
+        check_classes(self._named)
         file = options.batch_size_file
         self._sizes = BatchSizes(expanded(file)) if file else None
 
@@ -73,7 +74,9 @@ class Selection:
             return replace(model, name=name)
         near = [known[one] for one in difflib.get_close_matches(model.name.lower()[:200], known)]
         hint = f"did you mean {' or '.join(near)}?" if near else "is --suite the right one?"
-        raise UsageError(f"{place}: {self._options.suite} has no model {model.name!r}; {hint}")
+        raise UsageError(
+            f"{place}: {self._options.suite} has no model {model.name[:200]!r}; {hint}"
+        )
 
     def _passes_filters(self, name: str) -> bool:
         options = self._options

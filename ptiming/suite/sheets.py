@@ -4,20 +4,26 @@ import contextlib
 import csv
 import io
 import json
+import os
 import re
+import stat
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ptiming.data.errors import UsageError
 
-LARGEST_FILE, MOST_LINES = 2**26, 200_000
+_LARGEST_FILE, _MOST_LINES, _MOST_CELLS = 2**26, 200_000, 10_000_000
+_MOST_COLUMNS, _LONGEST_CELL = 2_000, 32_000  # A cell in Excel holds 32,767 characters.
 
-# A line of its own, or the end of one that has no quotes. Excel writes the line with sep=.
-_COMMENT = re.compile(r'^[ \t]*(#|sep=).*|[ \t]#[ \t][^"\n]*$', re.MULTILINE)
+# A line of its own. Excel writes the one with sep=.
+_COMMENT = re.compile(r"[ \t]*(#|sep=)")
+_REMARK = re.compile(r"[ \t]#[ \t]")  # At the end of a line, after any quotes.
 _NAMES = ("model", "model_name", "models", "benchmark")
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf", re.IGNORECASE | re.ASCII)
+_NEEDS_QUOTES = re.compile(r'[,";|\t#]|^sep=')
 
 
 @dataclass(frozen=True)
@@ -31,23 +37,48 @@ class Line:
 
 def read_lines(path: Path) -> list[Line]:
     """Without blank rows and comments. The separator is a comma, a semicolon, a tab or a bar."""
-    text = _COMMENT.sub("", re.sub("\r\n?", "\n", _read_text(path)))
-    sample = re.sub(r'"[^"]*"', "", text[:100_000])
-    lines = [line for line in sample.splitlines() if line.strip()]
-    # Commas may be decimal ones, so any other that most lines have comes first.
-    separator = next((s for s in "\t;|" if 2 * sum(s in one for one in lines) > len(lines)), ",")
+    text = _read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") > _MOST_LINES:
+        raise UsageError(f"{path} is too long: the limit is {_MOST_LINES:,} lines")
+    if (nul := text.find("\0")) >= 0:
+        number = text.count("\n", 0, nul) + 1
+        raise UsageError(f"{path}, line {number}: this is not text; save it as CSV UTF-8")
+    text = "\n".join(map(_uncommented, text.split("\n")))
+    separator = _separator(text[:100_000])
+    if text.count(separator) > _MOST_CELLS:
+        raise _too_many_cells(path)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    found = []
+    found: list[Line] = []
+    widest = 0
     try:
         for row in reader:
-            cells = [_unguarded(cell.strip()) for cell in row]
-            if any(cells):
+            if "".join(row).strip():
+                cells = [_unguarded(cell.strip()) for cell in row]
                 found.append(Line(f"{path}, line {reader.line_num}", cells))
-            if reader.line_num > MOST_LINES:
-                raise UsageError(f"{path} is too long: the limit is {MOST_LINES:,} lines")
+                widest = max(widest, len(row))
+            if widest > _MOST_COLUMNS:
+                raise found[-1].refusal(f"it is too wide: the limit is {_MOST_COLUMNS:,} cells")
+            if widest * len(found) > _MOST_CELLS:  # Short rows are filled up when they are written.
+                raise _too_many_cells(path)
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: {error}") from None
     return found
+
+
+def read_bytes(path: Path) -> bytes:
+    """Of a file, or of a pipe such as a shell's <(...)."""
+    try:
+        if stat.S_IFMT(path.stat().st_mode) in (stat.S_IFCHR, stat.S_IFBLK):
+            raise UsageError(f"cannot read {path}: it is a device")
+        # Or it would wait for ever to open a pipe that nobody writes to.
+        with open(path, "rb", opener=lambda at, how: os.open(at, how | os.O_NONBLOCK)) as file:
+            os.set_blocking(file.fileno(), True)
+            content = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if len(content) > _LARGEST_FILE:
+        raise UsageError(f"{path} is too large: the limit is 64 MiB")
+    return content
 
 
 def begins_with(path: Path, text: str) -> bool:
@@ -68,8 +99,7 @@ def read_records(
     lines = read_lines(path)
     for start, line in enumerate(lines):
         if set(needed) <= set(header := list(map(column_name, line.cells))):
-            rows = (one for one in lines[start + 1 :] if one.cells != line.cells)
-            return [(one, record_of(line.cells if as_written else header, one)) for one in rows]
+            return records_below(lines, start, line.cells if as_written else header)
     where = lines[0].place if lines else f"{path} is empty"
     raise UsageError(f"{where}: expected a header with {' and '.join(needed)}")
 
@@ -84,12 +114,21 @@ def number_in(line: Line, column: str, text: str) -> float:
 
 
 def csv_line(cells: Iterable[object]) -> str:
-    with io.StringIO() as file:
-        csv.writer(file, lineterminator="\n").writerow(map(_cell_text, cells))
-        return file.getvalue()
+    return ",".join(map(_cell_text, cells)) + "\n"
 
 
-def record_of(header: list[str], line: Line) -> dict[str, str]:
+def records_below(
+    lines: list[Line], start: int, header: list[str]
+) -> list[tuple[Line, dict[str, str]]]:
+    """Files that were joined repeat the header, which is at `start`."""
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise lines[start].refusal(f"it has two columns called {twice[0][:40]!r}")
+    return [
+        (one, _record(header, one)) for one in lines[start + 1 :] if one.cells != lines[start].cells
+    ]
+
+
+def _record(header: list[str], line: Line) -> dict[str, str]:
     if any(line.cells[len(header) :]):
         raise line.refusal("it has more cells than the header; is a comma in a number or a name?")
     return {name: cell for name, cell in zip(header, line.cells, strict=False) if name}
@@ -98,9 +137,31 @@ def record_of(header: list[str], line: Line) -> dict[str, str]:
 def _cell_text(cell: object) -> str:
     if isinstance(cell, float):
         return f"{cell:.6f}"
-    text = " ".join(str(cell).splitlines()).encode(errors="backslashreplace").decode()
-    is_formula = _FORMULA.match(text) and not _NUMBER.fullmatch(text)
-    return f"'{text}" if is_formula else text.replace("\0", "")
+    text = " ".join(str(cell).replace("\0", "").splitlines())
+    text = text.encode(errors="backslashreplace").decode()[:_LONGEST_CELL]
+    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        text = f"'{text}"
+    # The csv module would leave bare what we read as a comment, or as another separator.
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _uncommented(line: str) -> str:
+    if _COMMENT.match(line):
+        return ""
+    remark = "#" in line and _REMARK.search(line, line.rfind('"') + 1)
+    return line[: remark.start()] if remark else line
+
+
+def _separator(sample: str) -> str:
+    lines = [line for line in re.sub(r'"[^"]*"', "", sample).splitlines() if line.strip()]
+    if lines and "," in lines[0] and "name" in map(column_name, lines[0].split(",")):
+        return ","
+    # Commas may be decimal ones, so any other that most lines have comes first.
+    return next((s for s in "\t;|" if 2 * sum(s in one for one in lines) > len(lines)), ",")
+
+
+def _too_many_cells(path: Path) -> UsageError:
+    return UsageError(f"{path} is too large: the limit is {_MOST_CELLS:,} cells")
 
 
 def _unguarded(cell: str) -> str:
@@ -108,14 +169,9 @@ def _unguarded(cell: str) -> str:
 
 
 def _read_text(path: Path) -> str:
+    content = read_bytes(path)
     try:
-        with path.open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
-        if len(content) > LARGEST_FILE:
-            raise UsageError(f"{path} is too large: the limit is 64 MiB")
         return content.decode(json.detect_encoding(content))  # By its BOM, or else UTF-8.
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
         raise UsageError(f"{path}, line {line}: this is not UTF-8; save it as CSV UTF-8") from None

@@ -1,15 +1,16 @@
 """Each model as a task of a Slurm job array. The tasks report through the journal."""
 
 import contextlib
+import hashlib
 import importlib.util
+import io
 import math
 import os
 import shutil
 import signal
 import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from ptiming.data.errors import UsageError
 from ptiming.suite.flags import Options
 from ptiming.suite.jobs import Job, Outcome, Places
 from ptiming.suite.journal import Journal, entry_name
+from ptiming.suite.messages import note
 from ptiming.suite.options import assignments
 from ptiming.suite.workplace import Workplace
 
@@ -24,24 +26,47 @@ _LARGEST_ARRAY = 1000  # Slurm's default MaxArraySize is 1001.
 _QUICKEST_POLL, _SLOWEST_POLL = 0.5, 30.0
 _SPARE_MINUTES, _SIZES_TRIED = 10, 11
 _POLLS_FOR_A_LATE_FILE = 3  # A shared file system may show a task's entry only after it has ended.
+_LOG_TAIL = 2**16
+# With another value for one of these, we could not follow a task, or it would run its model twice.
+_OURS = (
+    *("array", "job_name", "output", "error", "nodes", "ntasks", "ntasks_per_node", "clusters"),
+    *("parsable", "quiet", "wait", "wrap", "test_only", "signal"),
+)
+_ABOUT_THE_CLUSTER = ("SLURM_CONF", "SLURM_JWT", "SLURM_CLUSTERS")
+# In Slurm 22.05, srun does not inherit it.
+_PASS_ON_CORES = '[ -z "$SLURM_CPUS_PER_TASK" ] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK'
 
 
-def check_slurm() -> None:
+def check_slurm(options: Options, places: Places) -> None:
+    if taken := [key for key in _users_parameters(options) if key in _OURS]:
+        raise UsageError(f"--slurm-option cannot set {taken[0]}, on which ptiming depends")
+    if set(str(places.folder)) & set("%\\\n"):
+        raise UsageError(
+            "Slurm reads a % or a \\ in the output's path as a pattern; choose another"
+        )
     if importlib.util.find_spec("submitit") is None:
         raise UsageError("--slurm needs submitit; install it with the extra: ptiming[slurm]")
-    if missing := [name for name in ("sbatch", "srun", "squeue") if not shutil.which(name)]:
+    if missing := [one for one in ("sbatch", "srun", "squeue", "scancel") if not shutil.which(one)]:
         raise UsageError(f"--slurm needs {missing[0]}, which is not on this machine's PATH")
 
 
 def cancel_tasks(journal: Journal) -> None:
     """Those of a run that was killed, which would go on writing."""
-    _cancel((journal.read("tasks") or {}).values())
-    journal.forget("tasks")
+    if journal.read("tasks") is not None and shutil.which("scancel"):
+        _ask("scancel", journal)
+        journal.forget("tasks")
 
 
-def _cancel(tasks: Iterable[str]) -> None:
-    if (names := list(tasks)) and shutil.which("scancel"):
-        subprocess.run(["scancel", *names], capture_output=True, check=False)
+def _job_name(journal: Journal) -> str:
+    """Tasks are found by name: an ID is used again, and is not known until sbatch has answered."""
+    return f"ptiming-{hashlib.sha256(os.fsencode(journal.folder.resolve())).hexdigest()[:10]}"
+
+
+def _ask(program: str, journal: Journal, *flags: str) -> subprocess.CompletedProcess[str]:
+    command = [program, f"--user={os.getuid()}", f"--name={_job_name(journal)}", *flags]
+    # A user's own SQUEUE_STATES or SCANCEL_PARTITION would hide some tasks.
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(f"{program.upper()}_")}
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", env=variables)
 
 
 class Cluster:
@@ -50,22 +75,18 @@ class Cluster:
     def __init__(self, options: Options, places: Places, journal: Journal) -> None:
         self._options, self._places, self._journal = options, places, journal
         self._tasks: dict[Job, str] = {}
-        self._is_silent = False
+        self._is_silent = self._may_have_strays = False
 
-    def outcomes(
-        self, jobs: list[Job], tell: Callable[[list[Job]], None]
-    ) -> Iterator[tuple[Job, Outcome]]:
-        """As they come. `tell` gets the jobs that are running. A lost one is not in the journal."""
-        try:
-            self._submit(jobs)
-            yield from self._collect(tell)
-        finally:
-            _cancel(self._tasks.values())
+    def close(self) -> None:
+        if self._tasks or self._may_have_strays:
+            cancel_tasks(self._journal)
 
-    def _submit(self, jobs: list[Job]) -> None:
+    def submit(self, jobs: list[Job]) -> None:
         """Those of a run that was killed may still be in the queue."""
         known: dict[str, str] = self._journal.read("tasks") or {}
-        queue = self._queue() if known else {}
+        queue = self._queue()
+        self._may_have_strays = True
+        self._journal.write("tasks", known)
         for job in jobs:
             task = known.get(entry_name(job))
             if task and (queue is None or task in queue or self._journal.outcome(job)):
@@ -76,23 +97,24 @@ class Cluster:
                 array = fresh[start : start + _LARGEST_ARRAY]
                 self._tasks.update(zip(array, self._submit_array(array), strict=True))
                 self._journal.write("tasks", {entry_name(j): id_ for j, id_ in self._tasks.items()})
+        self._may_have_strays = queue is None or bool(queue.keys() - self._tasks.values())
 
     def _submit_array(self, jobs: list[Job]) -> list[str]:
         submitit: Any = importlib.import_module("submitit")
-        logs = str(self._places.folder / "slurm")
-        if "%" in logs:
-            raise UsageError("Slurm reads a % in the output's path as a pattern; choose another")
-        executor = submitit.SlurmExecutor(logs)
-        executor.update_parameters(**_parameters(self._options, jobs[0].device))
+        executor = submitit.SlurmExecutor(self._places.folder / "slurm")
+        parameters = _parameters(self._options, jobs[0].device)
+        executor.update_parameters(job_name=_job_name(self._journal), **parameters)
+        work = partial(_work, self._options, self._places, self._journal)
         try:
-            tasks = executor.map_array(
-                partial(_work, self._options, self._places, self._journal), jobs
-            )
+            # submitit prints sbatch's complaint, and raises it too.
+            with _outside_any_job(), contextlib.redirect_stderr(io.StringIO()):
+                tasks = executor.map_array(work, jobs)
         except RuntimeError as error:
-            raise UsageError(f"Slurm refused the job: {str(error).strip()}") from None
+            raise UsageError(f"Slurm refused the job: {' '.join(str(error).split())}") from None
         return [task.job_id for task in tasks]
 
-    def _collect(self, tell: Callable[[list[Job]], None]) -> Iterator[tuple[Job, Outcome]]:
+    def outcomes(self, tell: Callable[[list[Job]], None]) -> Iterator[tuple[Job, Outcome]]:
+        """As they come. `tell` gets the jobs that are running. A lost one is not in the journal."""
         began, absences = time.monotonic(), dict.fromkeys(self._tasks, 0)
         while self._tasks:
             time.sleep(min(max((time.monotonic() - began) / 20, _QUICKEST_POLL), _SLOWEST_POLL))
@@ -110,25 +132,43 @@ class Cluster:
             tell([job for job, task in self._tasks.items() if (queue or {}).get(task) == "RUNNING"])
 
     def _queue(self) -> dict[str, str] | None:
-        """The state of each of the user's tasks, or None if the controller does not answer."""
-        command = ["squeue", "--noheader", "--array", f"--user={os.getuid()}", "--format=%i %T"]
-        # A user's own SQUEUE_STATES or SQUEUE_PARTITION would hide some.
-        variables = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
-        done = subprocess.run([*command, "--all"], capture_output=True, text=True, env=variables)
+        """The state of each of this run's tasks, or None if the controller does not answer."""
+        done = _ask("squeue", self._journal, "--noheader", "--array", "--all", "--format=%i %T")
         if done.returncode and not self._is_silent:
-            print(f"ptiming: note: waiting for squeue: {done.stderr.strip()}", file=sys.stderr)
+            note(f"waiting for squeue: {' '.join(done.stderr.split())}")
         self._is_silent = bool(done.returncode)
         pairs = (line.split() for line in done.stdout.splitlines())
         return None if done.returncode else {one[0]: one[1] for one in pairs if len(one) == 2}
 
     def _lost(self, task: str) -> Outcome:
         said = ""
-        with contextlib.suppress(OSError):
-            log = (self._places.folder / "slurm" / f"{task}_0_log.err").read_text(errors="replace")
-            lines = log.strip().splitlines()
+        path = self._places.folder / "slurm" / f"{task}_0_log.err"
+        with contextlib.suppress(OSError), path.open("rb") as log:
+            log.seek(max(0, path.stat().st_size - _LOG_TAIL))
+            lines = log.read(_LOG_TAIL).decode(errors="replace").strip().splitlines()
             said = "".join(([line for line in lines if "***" in line] or lines)[-1:])[-300:]
         why = f"Slurm's task {task} was cancelled or lost" + (said and f": {said}")
         return Outcome("fail_to_run", why, has_died=True)
+
+
+@contextlib.contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """If the runner is itself a job, its tasks would take its IDs and its bindings for theirs.
+
+    submitit's clean_env would also hide SLURM_CONF, and a user's SBATCH_ACCOUNT.
+    """
+    names = [name for name in os.environ if name.startswith(("SLURM_", "SLURMD_", "SRUN_"))]
+    ours = [name for name in names if not name.startswith(_ABOUT_THE_CLUSTER)]
+    hidden = {name: os.environ.pop(name) for name in ours} if "SLURM_JOB_ID" in names else {}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+def _users_parameters(options: Options) -> dict[str, object]:
+    given = assignments(options, "slurm_option")
+    return {key.replace("-", "_"): value or True for key, value in given.items()}
 
 
 def _parameters(options: Options, device: str) -> dict[str, object]:
@@ -137,25 +177,27 @@ def _parameters(options: Options, device: str) -> dict[str, object]:
     wanted: dict[str, object] = {
         "time": math.ceil(processes * options.timeout / 60) + _SPARE_MINUTES,
         "wckey": None,
+        "ntasks_per_node": 1,
+        "signal_delay_s": 0,
+        "setup": [_PASS_ON_CORES],
     }
     if device == "cpu":
         wanted["exclusive"] = True
     else:
         wanted |= {"gres": f"gpu:{options.ranks or 1}", "cpus_per_task": options.threads or 4}
-    own = {k.replace("-", "_"): v or True for k, v in assignments(options, "slurm_option").items()}
+    own = _users_parameters(options)
     if any(key.startswith("gpus") for key in own):
         wanted.pop("gres", None)
-    return {
-        "job_name": "ptiming",
-        "array_parallelism": options.slurm_jobs,
-        "additional_parameters": own,
-        **wanted,
-    }
+    if "cpus_per_gpu" in own:
+        wanted.pop("cpus_per_task", None)
+    return {"array_parallelism": options.slurm_jobs, "additional_parameters": own, **wanted}
 
 
 def _work(options: Options, places: Places, journal: Journal, job: Job) -> None:
     # submitit ignores it, which would record the death of a cancelled model as its result.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    # submitit would take a user's shorter time limit for a pre-emption, and requeue for ever.
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     with contextlib.closing(Workplace(options)) as workplace:
         outcome = workplace.measure(job, places)
     if outcome.has_died:

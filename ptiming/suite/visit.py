@@ -1,9 +1,12 @@
 """What a parent asks of a child. It imports torch only there."""
 
 import contextlib
+import io
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ptiming.suite.flags import Options
 from ptiming.suite.jobs import Job, Listing, Outcome, Places
@@ -25,6 +28,16 @@ class Seat:
     meeting_file: str = ""
 
 
+class _Stdout(io.FileIO):
+    """A model that prints must not fail because nobody reads, as under `| head`."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except OSError:
+            return len(content)
+
+
 def survey(options: Options, lists_the_suite: bool) -> Survey:
     """Raises UsageError for what only torch can tell to be wrong."""
     from ptiming.suite.inside.surveying import take_survey
@@ -41,6 +54,9 @@ def count_ranks(device: str) -> int:
 def measure(job: Job, options: Options, places: Places, seat: Seat) -> Outcome:
     with contextlib.suppress(OSError):  # When memory runs out, it is this that should be killed.
         Path(f"/proc/{os.getpid()}/oom_score_adj").write_text("1000")
+    with contextlib.suppress(OSError):
+        raw = io.BufferedWriter(_Stdout(1, "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(raw, errors="backslashreplace", line_buffering=True)
     from ptiming.suite.inside.measuring import measure_model
 
     return measure_model(job, options, places, seat)

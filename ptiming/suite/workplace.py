@@ -59,7 +59,7 @@ class Workplace:
                 self._measure(job, first, Places(self._scratch / "cold.csv"))
             return self._measure(job, self._options, places)
         except ChildError as error:
-            return _outcome_of(error)
+            return _outcome_of(error, self._options.timeout)
 
     def _measure(self, job: Job, options: Options, places: Places) -> Outcome:
         with contextlib.ExitStack() as held:
@@ -96,13 +96,14 @@ def _await_ranks(children: list[Child]) -> Outcome:
     return next((one for one in outcomes if one.status != "pass"), outcomes[0])
 
 
-def _outcome_of(error: ChildError) -> Outcome:
+def _outcome_of(error: ChildError, timeout: float) -> Outcome:
     failure = error.failure
     was_killed = failure.status == -signal.SIGKILL
     status = "timeout" if error.has_timed_out else "OOM" if was_killed else "fail_to_run"
     last_words = failure.stderr.strip().rpartition("\n")[2].strip()[-300:]
     reason = f"{failure.process} {failure.what}" + (last_words and f"; it last said: {last_words}")
-    return Outcome(status, reason, has_died=True)
+    waited = timeout if error.has_timed_out else None
+    return Outcome(status, reason, has_died=True, timed_out_after=waited)
 
 
 def _variables(options: Options, scratch: Path) -> dict[str, str]:

@@ -1,10 +1,15 @@
+import argparse
 import csv
+import functools
+import json
+import os
 from pathlib import Path
 
 import pytest
 
 from ptiming.cli import main
 from ptiming.suite import runner
+from ptiming.suite.flags import add_flags
 from ptiming.suite.jobs import Listing, Outcome
 from ptiming.suite.visit import Survey
 
@@ -18,6 +23,21 @@ def rows(path="speedup_eager.csv"):
 
 def names(path="speedup_eager.csv"):
     return [row["name"] for row in rows(path)]
+
+
+def recorded_names(path="speedup_eager.json"):
+    records = map(json.loads, Path(path).read_text().splitlines())
+    return [one["model"]["name"] for one in records if one["metric"]["name"] == "speedup"]
+
+
+@functools.cache
+def _parser():
+    add_flags(parser := argparse.ArgumentParser())
+    return parser
+
+
+def parsed(words):
+    return _parser().parse_args(words)
 
 
 def timed(speedup, reach=0.01):
@@ -56,6 +76,11 @@ class Pretence:
         self.jobs.clear()
         return main(["run", *base, *flags])
 
+    def interrupt(self, *flags, at="gamma"):
+        self.outcomes[at] = KeyboardInterrupt
+        assert self.run(*flags) == 130
+        del self.outcomes[at]
+
     @property
     def ran(self):
         return [job.model.name for job in self.jobs]
@@ -70,4 +95,5 @@ def _in_a_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def suite(monkeypatch):
     monkeypatch.setattr(runner, "Workplace", pretence := Pretence())
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # It is most of a pretended run's time.
     return pretence

@@ -1,6 +1,5 @@
 """What a model's process does, run in this one."""
 
-import argparse
 import copy
 import json
 from pathlib import Path
@@ -12,7 +11,6 @@ import torch._dynamo
 
 import ptiming
 from ptiming.data.errors import UsageError
-from ptiming.suite.flags import add_flags
 from ptiming.suite.inside import measuring, recipes
 from ptiming.suite.inside.recipes import recipes_for
 from ptiming.suite.inside.surveying import take_survey
@@ -21,6 +19,7 @@ from ptiming.suite.options import settle
 from ptiming.suite.visit import Seat
 from ptiming.torch_adapter.compiling import flags
 from tests.compile.models import Spy
+from tests.suite.conftest import parsed
 
 MODELS = str(Path(__file__).with_name("models.py"))
 
@@ -42,8 +41,7 @@ def _as_in_a_fresh_process(monkeypatch):
 
 
 def options_of(line):
-    add_flags(parser := argparse.ArgumentParser())
-    settle(options := parser.parse_args(line.split()))
+    settle(options := parsed(line.split()))
     return options
 
 

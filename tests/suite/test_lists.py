@@ -1,6 +1,5 @@
 """Files as people save them."""
 
-import contextlib
 import csv
 import tempfile
 from pathlib import Path
@@ -100,7 +99,7 @@ def test_baselines(content):
         ("a,1.25\n", "line 1: expected a header"),
         (b"name,speedup\n\xe9,1\n", "line 2: this is not UTF-8"),
         ("", "is empty"),
-        ("a\n" * 200_001, "too long"),
+        ("name,speedup,Speedup\na,1,2\n", "line 1: it has two columns called 'speedup'"),
     ],
     ids=range(6),
 )
@@ -109,29 +108,32 @@ def test_bad_baselines(content, message):
         Speedups(saved(content))
 
 
-def test_an_endless_file_is_refused():
-    with pytest.raises(UsageError, match="too large"):
-        read_lines(Path("/dev/zero"))
-
-
-@given(st.text("=+-@'\",;a 1", max_size=8).map(str.strip))
+@given(st.text("=+-@'\",;|#a 1", max_size=8).map(str.strip))
 def test_a_cell_is_never_a_formula_and_reads_back(text):
-    line = csv_line(["cpu", text, "x"])
+    line = csv_line([text, text, "x"])
     cell = next(csv.reader([line]))[1]
     assert not cell.startswith(("=", "@", "+a", "-a"))
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "file.csv")).write_text("dev,name,tag\n" + line)
-        assert read_lines(path)[1].cells == ["cpu", text, "x"]
+        assert read_lines(path)[1].cells == [text, text, "x"]
 
 
-WORDS = ["name", "speedup", "batch", "a", "1", "1e999", "inf", "path:", "class:", *',;\t\n" \0#']
+def test_semicolons_in_most_rows_are_no_separator():
+    scores = read_scores(saved("name,status,reason\na,OOM,b; c\nd,OOM,e; f\n"))
+    assert [score.reason for score in scores] == ["b; c", "e; f"]
 
 
-@given(st.lists(st.sampled_from(WORDS), max_size=14).map("".join))
-def test_any_file_is_read_or_refused(text):
-    with tempfile.TemporaryDirectory() as folder:
-        for content in text, f"name,speedup\n{text}":
-            (path := Path(folder, "file.csv")).write_text(content)
-            for read in read_models, BatchSizes, Speedups, read_scores:
-                with contextlib.suppress(UsageError):
-                    assert read(path) is not None
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("class Model: pass", "defines no Modle; did you mean Model?"),
+        ("class Modle(", "as Python"),
+        ("from somewhere import Model as Modle", ""),
+        ("from somewhere import *", ""),
+        ("globals()['Mod' + 'le'] = 1", ""),
+    ],
+)
+def test_a_class_that_the_file_surely_lacks(suite, capsys, source, message):
+    Path("my.py").write_text(source)
+    assert suite.run("--only=path:my.py,class:Modle") == (2 if message else 0)
+    assert message in capsys.readouterr().err

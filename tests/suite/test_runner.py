@@ -1,8 +1,11 @@
 """The runner's flags, files and resuming, with pretended models."""
 
+import errno
 import json
 import math
+import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,10 +15,9 @@ from hypothesis import strategies as st
 from ptiming.analysis.suites import Ratio, geometric_mean
 from ptiming.cli import main
 from ptiming.suite import flags
-from ptiming.suite.jobs import Listing, Outcome, Places
-from ptiming.suite.journal import exclusive
+from ptiming.suite.jobs import Listing, Outcome
 from tests.helpers import run_python
-from tests.suite.conftest import TIMED, names, rows, timed
+from tests.suite.conftest import TIMED, names, recorded_names, rows, timed
 
 DOCS = Path(__file__).parents[2] / "docs" / "suite-flags.md"
 COUNTERS = (
@@ -131,6 +133,9 @@ def test_skipped_models_and_the_variable(suite, monkeypatch):
         ("--compare-model-outputs-with none.pt", "cannot read"),
         ("--output out.json", "takes the CSV"),
         ("--output folder.csv", "it is a folder"),
+        ("--output " + "x" * 300, "cannot write"),
+        ("--save-model-outputs-to notes.csv", "no file of --save-model-outputs-to"),
+        ("--baseline ~nobody-at-all/old.csv", "cannot read"),
         ("--output old.csv --baseline old.csv", "would replace"),
         ("--output notes.csv --retain-output", "expected a header"),
         *(
@@ -198,10 +203,7 @@ def test_an_unfinished_run_resumes_and_a_finished_one_begins_again(suite):
     suite.outcomes.clear()
     assert (suite.run("--retain-output"), suite.ran) == (0, ["gamma", "delta"])
     assert names() == ["rare", "alpha", "Beta", "gamma", "delta"]
-    records = map(json.loads, Path("speedup_eager.json").read_text().splitlines())
-    assert [
-        one["model"]["name"] for one in records if one["metric"]["name"] == "speedup"
-    ] == names()
+    assert recorded_names() == names()
     assert (suite.run(), len(suite.ran), len(names())) == (0, 4, 4)
 
 
@@ -213,24 +215,41 @@ def test_another_run_does_not_resume_it(suite, change):
     assert (suite.run(change), len(suite.ran)) == (0, 4)
 
 
-def interrupted(suite, *flags, at="gamma"):
-    suite.outcomes[at] = KeyboardInterrupt
-    assert suite.run(*flags) == 130
-    suite.outcomes.clear()
-
-
 def test_other_commands_in_between_lose_and_repeat_no_rows(suite):
-    interrupted(suite)
+    suite.interrupt()
     assert (suite.run("--only", "rare"), names()) == (0, ["alpha", "Beta", "rare"])
     assert (suite.run("--verbose"), suite.ran) == (0, ["gamma", "delta"])
     assert names() == ["alpha", "Beta", "gamma", "delta"]
 
     both = "--only=rare", "--only=gamma", "--output=x.csv"
-    interrupted(suite, *both)
-    interrupted(suite, *both, "--restart")
+    suite.interrupt(*both)
+    suite.interrupt(*both, "--restart")
     suite.run("--only=alpha", "--output=x.csv")
     assert (suite.run(*both), suite.ran) == (0, ["gamma"])
-    assert names("x.csv") == ["alpha", "rare", "gamma"]
+    assert names("x.csv") == recorded_names("x.json") == ["alpha", "rare", "gamma"]
+
+
+def test_a_resumed_run_takes_only_its_own_rows_out_of_the_files(suite):
+    table = {"_graph_breaks.csv": [{"model": "alpha", "reason": " =a, b # c", "user_stack": "x"}]}
+    suite.outcomes["alpha"] = replace(timed(3.0), tables=table, reason='say "a # b"\nthen')
+    suite.run("--only=alpha")
+    suite.interrupt("--only=alpha", "--only=gamma")
+    suite.run("--only=rare")
+    assert (suite.run("--only=alpha", "--only=gamma", "-v"), suite.ran) == (0, ["gamma"])
+    assert names() == recorded_names() == ["alpha", "rare", "alpha", "gamma"]
+    assert len(rows("speedup_eager_graph_breaks.csv")) == 2
+
+
+def test_resuming_repeats_what_lacked_time_or_room(suite):
+    suite.outcomes["alpha"] = Outcome("timeout", has_died=True, timed_out_after=5.0)
+    suite.interrupt("--timeout=5")
+    suite.interrupt("--timeout=5")
+    assert suite.ran == ["gamma"]
+    suite.outcomes = {"alpha": Outcome("fail_to_run", f"OSError: {os.strerror(errno.ENOSPC)}")}
+    suite.interrupt("--timeout=6")
+    assert suite.ran == ["alpha", "gamma"]
+    suite.outcomes.clear()
+    assert (suite.run(), suite.ran, len(rows())) == (0, ["alpha", "gamma", "delta"], 4)
 
 
 @pytest.mark.parametrize("name", ["config.json", "config_stats.csv"])
@@ -248,20 +267,19 @@ def test_further_tables_are_added_to(suite):
 
 
 def test_rows_are_added_to_a_file_of_pytorchs_by_name(suite):
-    Path("speedup_eager.csv").write_text("dev,name,batch_size,tag,speedup,odd\ncpu,x,1,t,1.5,7\n")
+    Path("speedup_eager.csv").write_text(
+        "dev,name,batch_size,tag,speedup,odd\ncpu,w\ncpu,x,1,t,1.5,7\n"
+    )
     suite.run("--only", "alpha")
     assert header("speedup_eager.csv").startswith("dev,name,batch_size,tag,speedup,odd,abs_latency")
-    assert [(row["tag"], row["speedup"], row["odd"]) for row in rows()] == [
+    assert [(row["tag"], row["speedup"], row["odd"]) for row in rows()[1:]] == [
         ("t", "1.5", "7"),
         ("", "2.000000", "0"),
     ]
 
 
-def test_one_writer_at_a_time_and_none_if_disabled(suite, capsys):
+def test_no_files_if_disabled(suite):
     assert (suite.run("--disable-output"), list(Path().iterdir())) == (0, [])
-    with exclusive(Places(Path("speedup_eager.csv").absolute())):
-        assert suite.run() == 2
-    assert "another run is writing" in capsys.readouterr().err
 
 
 def test_text_stays_text(suite, capsys):

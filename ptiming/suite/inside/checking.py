@@ -22,12 +22,12 @@ from ptiming.compile.arena import Arena
 from ptiming.compile.contender import Contender
 from ptiming.compile.distances import floats_of
 from ptiming.compile.recipe import UNCOMPILED, Recipe
-from ptiming.data.atomic import replacing
 from ptiming.probes.outputs.snapshot import Numbers, Snapshot, take_snapshot
 from ptiming.suite.inside.loading import moved
 from ptiming.suite.inside.sitting import Sitting, StatusError, failing_as
 from ptiming.suite.jobs import Outcome, file_safe
 from ptiming.suite.models import suite_named
+from ptiming.suite.saved_outputs import load_outputs, save_outputs
 from ptiming.torch_adapter.compiling import flags
 from ptiming.torch_adapter.compiling.dynamo import trees
 
@@ -165,21 +165,17 @@ def _first_unequal(expected: Snapshot, found: Snapshot) -> str:
 
 
 def _compare_with_saved(sitting: Sitting, found: Snapshot) -> None:
-    """One file can hold several models' results. Reading it runs no code."""
     options, key = sitting.options, sitting.job.key
     if file := options.compare_model_outputs_with:
-        if (saved := torch.load(file, weights_only=True).get(key)) is None:
+        if (saved := load_outputs(Path(file), key)) is None:
             raise StatusError("not_bitwise_equivalent", f"{file} has no results of {key}")
-        expected: Snapshot = {path: Numbers(one.numpy(), "") for path, one in saved.items()}
+        expected: Snapshot = {path: Numbers(one, "") for path, one in saved.items()}
         if path := _first_unequal(expected, found):
             raise StatusError("not_bitwise_equivalent", f"{path} is not as in {file}")
     is_first_rank = not options.multiprocess or torch.distributed.get_rank() == 0
     if (file := options.save_model_outputs_to) and is_first_rank:
-        everyones = torch.load(file, weights_only=True) if Path(file).exists() else {}
-        numbers = {path: leaf for path, leaf in found.items() if isinstance(leaf, Numbers)}
-        everyones[key] = {path: torch.from_numpy(leaf.values) for path, leaf in numbers.items()}
-        with replacing(Path(file)) as scratch:
-            torch.save(everyones, scratch)
+        arrays = {path: leaf.values for path, leaf in found.items() if isinstance(leaf, Numbers)}
+        save_outputs(Path(file), key, arrays)
 
 
 def _minify(sitting: Sitting, arena: Arena, recipe: Recipe) -> str:
