@@ -1,9 +1,6 @@
 """Models for --only path:..., some of which end badly."""
 
 import os
-import signal
-import time
-from pathlib import Path
 
 import torch
 
@@ -12,8 +9,6 @@ class Fine(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.linear, self.drop = torch.nn.Linear(4, 3), torch.nn.Dropout(0.5)
-        with Path("loads.log").open("a") as log:
-            print(type(self).__name__, file=log)
 
     def forward(self, x):
         return self.drop(self.linear(x)).sin()
@@ -64,22 +59,7 @@ class Raising(Fine):
         raise ValueError("no good")
 
 
-class Crashing(Fine):
-    def forward(self, x):
-        os.kill(os.getpid(), signal.SIGSEGV)
-
-
-class Killed(Fine):
-    def forward(self, x):
-        os.kill(os.getpid(), signal.SIGKILL)
-
-
-class Waiting(Fine):
-    """For as long as there is a file called wait."""
-
+class Talkative(Fine):
     def get_example_inputs(self):
-        with Path("nodes.log").open("a") as log:
-            print(os.environ.get("SLURMD_NODENAME"), file=log)
-        while Path("wait").exists():
-            time.sleep(0.05)
+        print("hello", flush=True)
         return super().get_example_inputs()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.helpers import LOOPBACK_UP
 from tests.suite.conftest import rows
-from tests.suite.test_processes import QUICK, await_, only
+from tests.suite.test_processes import QUICK, await_, only, toy_path, waiter
 
 CONFIGURATION = """
 ClusterName=test
@@ -61,6 +61,7 @@ def main():
     # glibc resolves nothing for a machine whose only address is the loopback's.
     subprocess.run(["ip", "address", "add", "192.0.2.1/32", "dev", "lo"], check=True)
     socket.sethostname("localhost")
+    os.environ["PYTHONPATH"] = toy_path()
     os.chdir(sys.argv[1])
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         start_cluster(Path(home))
@@ -69,20 +70,24 @@ def main():
 
 def have_bad_luck():
     """The runner is killed while a task waits; it is started again; that task is cancelled."""
-    command = [sys.executable, "-m", "ptiming", *QUICK, "--slurm", *only("Waiting", "Fine", "Also")]
+    command = [sys.executable, "-m", "ptiming", *QUICK, "--slurm", *only("waiting", "fine")]
     Path("wait").touch()
     with subprocess.Popen(command) as runner:
-        await_(lambda: Path("nodes.log").exists() and len(rows("out.csv")) == 2)
+        waiter()
+        await_(lambda: Path("out.csv").exists() and rows("out.csv"))
         runner.kill()
-    task, node = said("squeue", "-hr", "-tR", "-o%i %N")[:2]
+    task = next(one for one in said("squeue", "-hr", "-o%i") if one.endswith("_0"))
+    (node,) = said("squeue", "-hr", f"-j{task}", "-o%N")
     seen = {"exclusive": said("squeue", "-hr", f"-j{task}", "-o%h"), "node": node}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as runner:
-        next(line for line in runner.stderr if "running Waiting" in line)
+        next(line for line in runner.stderr if "running waiting" in line)
         subprocess.run(["scancel", task], check=True)
         runner.communicate()
     seen["cancelled"] = runner.returncode, rows("out.csv")
     Path("wait").unlink()
-    seen["resumed"] = subprocess.run(command).returncode, rows("out.csv")
+    # As if the runner were itself a task of some array.
+    inside = {"SLURM_JOB_ID": "77", "SLURM_ARRAY_JOB_ID": "76", "SLURM_ARRAY_TASK_ID": "1"}
+    seen["resumed"] = subprocess.run(command, env=os.environ | inside).returncode, rows("out.csv")
     return seen
 
 

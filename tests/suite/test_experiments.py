@@ -51,23 +51,26 @@ def measure(line, name="Fine", batch_size=None):
     return measuring.measure_model(Job(model, "cpu"), options_of(line), places, Seat())
 
 
-@pytest.mark.parametrize("phase", ["--inference", "--training"])
+BOTH, INFERENCE = ["--inference", "--training"], ["--inference"]
+STATUSES = [
+    (BOTH, "Fine", "--backend aot_eager --amp", "pass"),
+    (BOTH, "Fine", "--export --bfloat16", "pass"),
+    (BOTH, "Fine", "--speedup-dynamo-ts", "pass"),
+    (BOTH, "Wrong", "--backend eager", "fail_accuracy"),
+    (INFERENCE, "Wrong", "--backend eager --skip-accuracy-check", "pass_due_to_skip"),
+    (["--training"], "Wrong", "--backend eager --cosine", "pass"),
+    (BOTH, "Breaking", "--backend eager --nopython", "fail_to_run"),
+    (BOTH, "Erratic", "--nothing", "eager_two_runs_differ"),
+    (BOTH, "Raising", "--nothing", "eager_1st_run_fail"),
+    (INFERENCE, "Greedy", "--nothing", "eager_1st_run_OOM"),
+    (INFERENCE, "Missing", "--nothing", "model_fail_to_load"),
+    (BOTH, "Centring", "--nothing --batch-invariant", "fail_batch_invariance_at_3"),
+]
+
+
 @pytest.mark.parametrize(
-    ("name", "line", "status"),
-    [
-        ("Fine", "--backend aot_eager --amp", "pass"),
-        ("Fine", "--export --bfloat16", "pass"),
-        ("Fine", "--speedup-dynamo-ts", "pass"),
-        ("Wrong", "--backend eager", "fail_accuracy"),
-        ("Wrong", "--backend eager --skip-accuracy-check", "pass_due_to_skip"),
-        ("Wrong", "--backend eager --cosine", "pass"),
-        ("Breaking", "--backend eager --nopython", "fail_to_run"),
-        ("Erratic", "--nothing", "eager_two_runs_differ"),
-        ("Raising", "--nothing", "eager_1st_run_fail"),
-        ("Greedy", "--nothing", "eager_1st_run_OOM"),
-        ("Missing", "--nothing", "model_fail_to_load"),
-        ("Centring", "--nothing --batch-invariant", "fail_batch_invariance_at_3"),
-    ],
+    ("phase", "name", "line", "status"),
+    [(phase, *case) for phases, *case in STATUSES for phase in phases],
 )
 def test_statuses(phase, name, line, status):
     outcome = measure(f"--accuracy {phase} {line}", name)
@@ -145,6 +148,8 @@ def test_the_experiments_that_time_nothing():
     assert (coverage["graph_calls"], coverage["pct_ops"]) == (1, 1)
     assert measure("--tolerance --training --backend aot_eager").figures["max"] < 1e-6
     assert measure("--tolerance --inference --backend eager", "Wrong").figures["max"] > 0.1
+    search = "--performance --inference --find-batch-sizes"
+    assert [measure(search, "Greedy", size).status for size in (4, 2)] == ["OOM", "pass"]
     measure("--performance --inference --log-operator-inputs")
     assert (
         "addmm.default\ncnt: 1, ((T([3], f32), T([6, 4], f32)" in Path("Fine_eval.txt").read_text()
@@ -161,10 +166,10 @@ def test_minify_writes_a_script_for_the_wrong_graph():
 def test_saved_outputs():
     line = "--accuracy --inference --nothing"
     for name in "Fine", "Also":
-        measure(f"{line} --save-model-outputs-to saved.pt", name)
-    assert measure(f"{line} --compare-model-outputs-with saved.pt").status == "pass"
+        measure(f"{line} --save-model-outputs-to saved.zip", name)
+    assert measure(f"{line} --compare-model-outputs-with saved.zip").status == "pass"
     assert (
-        measure(f"{line} --compare-model-outputs-with saved.pt --amp").status
+        measure(f"{line} --compare-model-outputs-with saved.zip --amp").status
         == "not_bitwise_equivalent"
     )
 

@@ -89,7 +89,9 @@ def test_an_interrupt_or_an_error_at_every_stage(suite, afresh):
     traced(lines.append)
     last_visits = sorted({line: step for step, line in enumerate(lines)}.values())
     assert len(last_visits) > 150
-    for step, error in zip(last_visits[::STRIDE], itertools.cycle([KeyboardInterrupt, MemoryError])):
+    for step, error in zip(
+        last_visits[::STRIDE], itertools.cycle([KeyboardInterrupt, MemoryError])
+    ):
         afresh()
         with pytest.raises(error):
             break_at(step, error)

@@ -1,0 +1,28 @@
+"""With this folder on PYTHONPATH, the processes of a run are real but load no torch.
+
+A model is then a function of toy_models.py, which gets its batch size.
+"""
+
+import sys
+import types
+
+
+def take_survey(options, lists_the_suite):
+    from ptiming.suite.jobs import Listing
+
+    return "toy", ["cpu"], Listing([])
+
+
+def measure_model(job, options, places, seat):
+    import toy_models
+
+    from ptiming.suite.jobs import Outcome
+
+    toy_models.log("loads.log", job.model.name)
+    getattr(toy_models, job.model.name)(job.model.batch_size)
+    return Outcome("pass", batch_size=job.model.batch_size)
+
+
+for name, function in ("surveying", take_survey), ("measuring", measure_model):
+    sys.modules[f"ptiming.suite.inside.{name}"] = module = types.ModuleType(name)
+    setattr(module, function.__name__, function)
