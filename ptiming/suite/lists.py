@@ -146,7 +146,8 @@ def _entries(path: Path) -> Iterator[_Entry]:
         cells = [cell for cell in line.cells if cell]
         if len(cells) > 2:
             raise line.refusal(f"expected a name and a batch size, not {len(cells)} cells")
-        yield _Entry(line, cells[0], "".join(cells[1:]), "")
+        if cells:  # Or it had only separators.
+            yield _Entry(line, cells[0], "".join(cells[1:]), "")
 
 
 def _split(line: Line) -> list[str]:

@@ -27,6 +27,9 @@ def read_scores(path: Path) -> list[Score]:
     records = read_records(path, ["name"])
     if records and all(one.keys().isdisjoint(_ANSWERS) for _, one in records):
         raise UsageError(f"{path} is no suite's CSV: it has neither speedup nor accuracy")
+    for line, record in records:
+        if not record.get("name"):  # A spreadsheet's total must not count as a model.
+            raise line.refusal("it has no name")
     return [score_of(record, line) for line, record in records]
 
 

@@ -17,13 +17,13 @@ from ptiming.data.errors import UsageError
 _LARGEST_FILE, _MOST_LINES, _MOST_CELLS = 2**26, 200_000, 10_000_000
 _MOST_COLUMNS, _LONGEST_CELL = 2_000, 32_000  # A cell in Excel holds 32,767 characters.
 
-# A line of its own. Excel writes the one with sep=.
-_COMMENT = re.compile(r"[ \t]*(#|sep=)")
+# How a line to ignore begins. Excel writes the second, and the third is pasted from Markdown.
+_COMMENTS = ("#", "sep=", "```")
 _REMARK = re.compile(r"[ \t]#[ \t]")  # At the end of a line, after any quotes.
 _NAMES = ("model", "model_name", "models", "benchmark")
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf", re.IGNORECASE | re.ASCII)
-_NEEDS_QUOTES = re.compile(r'[,";|\t#]|^sep=')
+_NEEDS_QUOTES = re.compile(r'[,";|\t#]|^ *(sep=|```)')
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def _cell_text(cell: object) -> str:
 
 
 def _uncommented(line: str) -> str:
-    if _COMMENT.match(line):
+    if line.lstrip(" \t").startswith(_COMMENTS):
         return ""
     remark = "#" in line and _REMARK.search(line, line.rfind('"') + 1)
     return line[: remark.start()] if remark else line

@@ -32,7 +32,9 @@ def saved(content):
         "alpha\t4\nBeta\t16\n".encode("utf-16"),
         '# sizes\n"alpha","4"\n"Beta","16.0"\n',
         "My sizes\n\nbatch_size,name,note\n4,alpha,\n16,Beta,slow\n",
-        "alpha;4\nBeta,16\n",
+        "alpha;4\n\nBeta,16\n",
+        "alpha,4\n;\nBeta,16\n",
+        "```csv\nalpha,4\nBeta,16\n```\n",
         '# a, "b\nalpha,4 # slow, big\nBeta,16\n',
     ],
 )
@@ -116,6 +118,11 @@ def test_a_cell_is_never_a_formula_and_reads_back(text):
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "file.csv")).write_text("dev,name,tag\n" + line)
         assert read_lines(path)[1].cells == [text, text, "x"]
+
+
+def test_a_total_is_not_taken_for_a_model():
+    with pytest.raises(UsageError, match="line 3: it has no name"):
+        read_scores(saved("dev,name,speedup\ncpu,a,2\nTotal,,2\n"))
 
 
 def test_semicolons_in_most_rows_are_no_separator():
