@@ -57,9 +57,3 @@ class Greedy(Fine):
 class Raising(Fine):
     def forward(self, x):
         raise ValueError("no good")
-
-
-class Talkative(Fine):
-    def get_example_inputs(self):
-        print("hello", flush=True)
-        return super().get_example_inputs()

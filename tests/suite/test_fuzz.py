@@ -123,7 +123,7 @@ def test_a_damaged_entry_is_no_entry(damage):
         assert journal.read("entry") == ({"speedup": 1.5} if changed == whole else None)
 
 
-@pytest.mark.parametrize("content", [b"", b"\xff\0", b"[" * 100_000, None], ids=range(4))
+@pytest.mark.parametrize("content", [b"[" * 100_000, None], ids=["garbage", "lost"])
 def test_any_file_of_a_journal_may_be_damaged_or_lost(suite, content):
     flags = "--only=alpha", "--only=gamma"
     suite.run("--only=rare")

@@ -95,10 +95,11 @@ def test_a_warm_start_follows_a_cold_one_in_a_cache_of_their_own(monkeypatch):
     assert names("out.csv") == ["fine"]
 
 
-def test_a_real_run_that_nobody_listens_to():
+@pytest.mark.usefixtures("_toy")
+def test_a_run_that_nobody_listens_to():
     reading, writing = os.pipe()
     os.close(reading)
-    command = [sys.executable, "-m", "ptiming", *QUICK, *only("Talkative", file=MODELS)]
+    command = [sys.executable, "-m", "ptiming", *QUICK, *only("fine")]
     with open(writing) as closed:  # noqa: PTH123
         subprocess.run(command, stdout=closed, stderr=closed, check=True)
     assert rows("out.csv")[0]["status"] == "pass"

@@ -10,6 +10,7 @@ def log(file, text):
 
 
 def fine(size):
+    print("hello", flush=True)
     log("caches.log", os.environ.get("TORCHINDUCTOR_CACHE_DIR"))
 
 
