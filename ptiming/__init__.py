@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     from ptiming.isolation.diagnose.entry_point import diagnose
     from ptiming.isolation.replicate import replicate
     from ptiming.results.comparison import Comparison
+    from ptiming.results.comparisons import Comparisons
     from ptiming.results.diagnosis import Diagnosis
     from ptiming.results.loading import load
     from ptiming.results.measurement import Measurement
 
 __all__ = [
     "Comparison",
+    "Comparisons",
     "Diagnosis",
     "Environment",
     "Experiment",
@@ -46,6 +48,7 @@ __all__ = [
 # Loaded on first use: in a child process, even NumPy must not come before the user's imports.
 _HOMES = {
     "Comparison": "results.comparison",
+    "Comparisons": "results.comparisons",
     "Diagnosis": "results.diagnosis",
     "Environment": "isolation.children.environment",
     "Experiment": "api.experiment",

@@ -14,8 +14,8 @@ from ptiming.isolation.children.child import ChildError
 _COMMANDS = {
     "compare": "Compare the two callables that a function returns.",
     "run": "Measure a suite of models, with the flags and files of PyTorch's benchmarks/dynamo.",
-    "audit": "Find what a benchmark script does to its own timings.",
-    "report": "Print saved results again.",
+    "audit": "Show by experiment what a benchmark script's own harness adds to its times.",
+    "report": "Print saved results again, as text or Markdown, or draw them on one HTML page.",
     "doctor": "Say whether this machine is fit to measure on, and what to change.",
 }
 _INTERRUPTED = 130

@@ -6,8 +6,6 @@ from ptiming.analysis.fitness import check_cuda, check_host
 from ptiming.cli.output import show
 from ptiming.sampling.checkup import examine_cuda, examine_host
 
-HELP = "Say whether this machine is fit to measure on, and what to change."
-
 
 def add_to(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)

@@ -17,8 +17,6 @@ from ptiming.results.loading import load
 from ptiming.results.printing import exhibits_of, outline_of
 from ptiming.suite.reading import csv_of_suite, read_scores
 
-HELP = "Print saved results again, as text or Markdown, or draw them on one HTML page."
-
 _T = TypeVar("_T")
 
 

@@ -5,8 +5,6 @@ import argparse
 from ptiming.cli.output import show, show_text
 from ptiming.suite.flags import add_flags
 
-HELP = "Measure a suite of models, with the flags and files of PyTorch's benchmarks/dynamo."
-
 
 def add_to(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s --performance --inference --backend inductor [--suite NAME] [options]"

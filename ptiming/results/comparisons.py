@@ -54,7 +54,8 @@ class Comparisons(Printable, Convertible, Mapping[str, Comparison]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every raw sample and counter, as JSON that `ptiming.load` opens."""
         figures = {name: comparison_figures(summary) for name, summary in self._summaries().items()}
-        saved.write(Path(path), self._recording, saved.View("comparisons", 1), figures)
+        summary = {"winner": self.winner, "candidates": figures}
+        saved.write(Path(path), self._recording, saved.View("comparisons", 1), summary)
 
     def _outline(self) -> Outline:
         summaries = self._summaries()

@@ -1,5 +1,6 @@
 """One callable's times."""
 
+import copy
 import math
 import numbers
 import os
@@ -37,6 +38,12 @@ class Measurement(Printable, Convertible):
     @property
     def median(self) -> float:
         return self._summary.timing.median
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """From `measure`, bounds on the median. None for a side of a comparison."""
+        estimate = self._summary.estimate
+        return None if estimate is None else estimate.interval
 
     @property
     def mean(self) -> float:
@@ -84,7 +91,7 @@ class Measurement(Printable, Convertible):
     @property
     def compile_time(self) -> CompileTime | None:
         """From `compare_compile(compile_time=True)`, for a side that compiles."""
-        return self._build.compile_time
+        return copy.deepcopy(self._build.compile_time)
 
     @property
     def peak_memory(self) -> int | None:

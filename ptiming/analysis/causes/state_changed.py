@@ -11,14 +11,13 @@ CODE = "state-changed"
 
 def in_any(summary: Summary) -> Iterator[Finding]:
     culprits = {timing.index: (side, timing.name) for side, timing in summary.sides.items()}
-    for index in dict.fromkeys(change.side for change in summary.conditions.changes):
+    by_side: dict[int | None, list[str]] = {}
+    for change in summary.conditions.changes:
+        told = f"{change.setting} from {change.before} to {change.after}"
+        by_side.setdefault(change.side, []).append(told)
+    for index, changes in by_side.items():
         # Another candidate's change bears on these two as well.
         side, name = culprits.get(-1 if index is None else index, (None, "a call"))
-        changes = [
-            f"{change.setting} from {change.before} to {change.after}"
-            for change in summary.conditions.changes
-            if change.side == index
-        ]
         yield Finding(
             CODE,
             side=side,
