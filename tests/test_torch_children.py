@@ -1,9 +1,12 @@
 """The private names that child processes and ranks lean on, in the installed torch."""
 
+import pytest
 import torch
 import torch.distributed as dist
 from torch.overrides import TorchFunctionMode
 
+from ptiming.data.failure import Failure
+from ptiming.isolation.collectives import forbid_joining_peers, refuse_lost_peers
 from ptiming.isolation.parcel import packed
 from ptiming.probes.residue import read_residue
 from ptiming.torch_adapter.distributed import CollectiveWatch, Line
@@ -46,6 +49,17 @@ def test_global_hooks_are_seen():
         hooks = " ".join(read_residue().hooks)
     assert "a torch module hook, builtins.print" in hooks
     assert "a torch function mode" in hooks
+
+
+def test_a_need_for_other_ranks_is_recognised(monkeypatch):
+    with pytest.raises(ValueError, match="process group") as raised:
+        dist.all_reduce(torch.ones(1))
+    with pytest.raises(ValueError, match="cannot time collectives"):
+        refuse_lost_peers([Failure("it", "failed", 1, str(raised.value))])
+    monkeypatch.setattr(dist, "init_process_group", dist.init_process_group)
+    forbid_joining_peers()
+    with pytest.raises(ValueError, match="cannot time collectives"):
+        dist.init_process_group("gloo", "nowhere://", world_size=2)
 
 
 def test_collectives_are_counted_and_a_private_line_opens(tmp_path, monkeypatch):

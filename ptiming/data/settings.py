@@ -8,6 +8,8 @@ from typing import Literal, TypeAlias, get_args
 ClockName: TypeAlias = Literal["wall", "device"]
 
 LONGEST_BUDGET = 7 * 24 * 3600
+AUTOMATIC_BUDGET = 10
+LONGEST_AUTOMATIC_BUDGET = 120
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import contextlib
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,18 +15,30 @@ from ptiming.data.errors import UsageError
 from ptiming.data.inspection import HostRecord
 from ptiming.data.replicas import Replicas
 from ptiming.data.samples import Role, Samples
-from ptiming.data.settings import Settings
+from ptiming.data.settings import LONGEST_AUTOMATIC_BUDGET, Settings
 from ptiming.data.trace import Side, Trace
 from ptiming.isolation.children.child import Child
 from ptiming.isolation.children.environment import Environment, describe
 from ptiming.isolation.hiring import Agency
 from ptiming.isolation.import_watch import import_modules
 from ptiming.isolation.outputs import Kept, compare_outputs
+from ptiming.isolation.race import assembled
 from ptiming.isolation.worker import Worker
 from ptiming.probes.system import libraries
 
-_TURN_SECONDS, _AUTOMATIC_SECONDS, _AUTOMATIC_TURNS, _LONGEST_AUTOMATIC = 0.025, 3, 16, 120
+_TURN_SECONDS, _AUTOMATIC_SECONDS, _AUTOMATIC_TURNS = 0.025, 3, 16
 _OUTPUTS_KEPT = 3
+
+
+@dataclass
+class _Duellist:
+    child: Child
+    worker: Worker
+    keeps_output: bool
+    sample_seconds: float = 0.0
+
+    def settle(self) -> None:
+        (self.sample_seconds,) = self.child.turn(Worker.settle, self.worker, self.keeps_output)
 
 
 class Duels:
@@ -46,30 +59,24 @@ class Duels:
         self._torches: list[str | None] = []
 
     def fight(self, agency: Agency, name: str, settings: Settings) -> Trace:
-        with contextlib.ExitStack() as held:
-            rivals = [self._start(agency, held, side, name, settings) for side in (0, 1)]
-            for child, _ in rivals:
-                child.wait()
-                child.freeze()
-            keeps = self._check and len(self._outputs) < _OUTPUTS_KEPT
-            paces = [child.turn(Worker.settle, worker, keeps)[0] for child, worker in rivals]
-
-            began = time.monotonic()
+        keeps = self._check and len(self._outputs) < _OUTPUTS_KEPT
+        starts = (partial(self._start, agency, side, name, settings, keeps) for side in (0, 1))
+        with assembled(*starts) as rivals:
+            began, paces = time.monotonic(), [rival.sample_seconds for rival in rivals]
             count = max(1, round(_TURN_SECONDS / max(paces)))
-            automatic = max(_AUTOMATIC_SECONDS, _AUTOMATIC_TURNS * 3 * sum(paces))
-            budget = (
-                min(automatic, _LONGEST_AUTOMATIC) if settings.budget is None else settings.budget
-            )
+            wanted = max(_AUTOMATIC_SECONDS, _AUTOMATIC_TURNS * 3 * sum(paces))
+            automatic = min(wanted, LONGEST_AUTOMATIC_BUDGET)
+            budget = automatic if settings.budget is None else settings.budget
             while True:
                 order = agency.nursery.coin.sample(rivals, 2)
-                for child, worker in *order, *reversed(order):
-                    child.turn(_take_turn, worker, count)
+                for rival in *order, *reversed(order):
+                    rival.child.turn(_take_turn, rival.worker, count)
                 if (spent := time.monotonic() - began) >= budget:
                     break
-            traces = [child.turn(Worker.finish, worker) for child, worker in rivals]
+            traces = [rival.child.turn(Worker.finish, rival.worker) for rival in rivals]
             if keeps:
                 self._outputs.append(
-                    [child.turn(Worker.first_output, worker) for child, worker in rivals]
+                    [rival.child.turn(Worker.first_output, rival.worker) for rival in rivals]
                 )
         self._torches = [trace.machine.torch for trace in traces]
         merged = _merged(traces, self._names)
@@ -88,18 +95,24 @@ class Duels:
         return replace(replicas, traces=traces, environments=tuple(notes))
 
     def _start(
-        self, agency: Agency, held: contextlib.ExitStack, side: int, name: str, settings: Settings
-    ) -> tuple[Child, Worker]:
-        environment = self._environments[side]
+        self,
+        agency: Agency,
+        side: int,
+        name: str,
+        settings: Settings,
+        keeps_output: bool,
+        held: contextlib.ExitStack,
+    ) -> _Duellist:
+        environment, name = self._environments[side], f"{self._names[side]}'s {name}"
         child = held.enter_context(
-            agency.nursery.child(f"{self._names[side]}'s {name}", environment, _LONGEST_AUTOMATIC)
+            agency.nursery.child(name, environment, LONGEST_AUTOMATIC_BUDGET)
         )
         agency.brief(child)
         child.tell(import_modules, environment.imports)
         worker = child.keep(Worker, agency.build(child, [1]), settings)
         if environment.variables.get("LD_PRELOAD"):
             child.tell(_check_preload)
-        return child, worker
+        return _Duellist(child, worker, keeps_output)
 
 
 def _take_turn(worker: Worker, count: int) -> None:

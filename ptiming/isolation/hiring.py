@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ptiming.data.settings import Settings
 from ptiming.isolation.children.child import Child
 from ptiming.isolation.children.nursery import Nursery
+from ptiming.isolation.collectives import forbid_joining_peers
 from ptiming.isolation.job import Job, inherit_on_import, open_job, scramble_heap
 from ptiming.isolation.parcel import Parcel, packed
 from ptiming.isolation.targets import split_target
@@ -23,6 +24,7 @@ class Agency:
     def brief(self, child: Child) -> None:
         """Before any import of the user's."""
         child.tell(inherit_on_import, self.inheritance)
+        child.tell(forbid_joining_peers)
 
     def build(self, child: Child, counts: Container[int]) -> Job:
         child.tell(scramble_heap, self.nursery.coin.getrandbits(32))
@@ -39,4 +41,5 @@ def agency_for(
     what = "the workload" if job.factory is None else "the factory, or a keyword,"
     with packed(what, job) as parcel:
         nursery = Nursery(random.Random(settings.seed), timeout, [parcel.descriptor])
-        yield Agency(nursery, parcel, inheritance)
+        with contextlib.closing(nursery):
+            yield Agency(nursery, parcel, inheritance)

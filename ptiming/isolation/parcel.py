@@ -1,6 +1,7 @@
 """The user's objects, packed once into a nameless file that every child can read."""
 
 import contextlib
+import errno
 import importlib.util
 import io
 import os
@@ -14,12 +15,14 @@ from typing import IO, Any
 
 from ptiming.data.errors import UsageError
 from ptiming.isolation.children.bootstrap import lend
+from ptiming.isolation.children.channel import spare_copy
 from ptiming.torch_adapter import pickling
 
 _ADVICE = (
     "Build what cannot be pickled inside the factory, or put the factory in a file and pass "
     '"file.py:name"'
 )
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class UnsendableError(TypeError):
@@ -51,20 +54,24 @@ class Parcel:
 def packed(what: str, value: object, advice: str = _ADVICE) -> Iterator[Parcel]:
     import cloudpickle
 
-    with tempfile.TemporaryFile() as file, tempfile.TemporaryFile() as text:
-        try:
+    try:
+        with tempfile.TemporaryFile() as file, tempfile.TemporaryFile() as text:
             holds_code = _dump(value, cloudpickle.Pickler, text, file)
-        except Exception as error:
-            raise UnsendableError(
-                f"{what} cannot be sent to another process: {error}. {advice}"
-            ) from error
-        start = file.tell()
-        text.seek(0)
-        while piece := text.read(2**16):
-            file.write(piece)
-        file.flush()
+            start = file.tell()
+            text.seek(0)
+            while piece := text.read(2**16):
+                file.write(piece)
+            file.flush()
+            kept = spare_copy(file.fileno())
+    except Exception as error:
+        problem = f"{what} cannot be sent to another process"
+        if not isinstance(error, OSError):
+            raise UnsendableError(f"{problem}: {error}. {advice}") from error
+        remedy = f". Make room in {tempfile.tempdir}, or set TMPDIR" * (error.errno in _NO_ROOM)
+        raise OSError(error.errno, f"{problem}: {error.strerror or error}{remedy}") from error
+    with kept:
         python = sys.version_info[:2] if holds_code else None
-        yield Parcel(file.fileno(), start, python, cloudpickle.__path__[0])
+        yield Parcel(kept.fileno(), start, python, cloudpickle.__path__[0])
 
 
 def _dump(contents: object, base: Any, text: IO[bytes], tensors: IO[bytes]) -> bool:

@@ -19,17 +19,19 @@ _SECONDS_EACH, _LONGEST_SECONDS_EACH = 0.9, 5
 _ENOUGH_ERROR = 0.006  # Well below what processes differ by.
 
 
-class Rival(Protocol):
+class _Entrant(Protocol):
     @property
     def child(self) -> Child: ...
 
     def settle(self) -> None:
         """Once, with the machine to itself."""
 
+
+class Rival(_Entrant, Protocol):
     def turns(self, gauges: Sequence[Gauge]) -> Mapping[Gauge, Turn]: ...
 
 
-_R = TypeVar("_R", bound=Rival)
+_R = TypeVar("_R", bound=_Entrant)
 Start: TypeAlias = Callable[[contextlib.ExitStack], _R]
 
 

@@ -9,9 +9,10 @@ from ptiming.api.running import judge_for, seed_or_fresh
 from ptiming.data.failure import Failure
 from ptiming.data.replicas import MOST_PROCESSES, Replicas
 from ptiming.data.samples import Role
-from ptiming.data.settings import Settings, checked_timeout
+from ptiming.data.settings import LONGEST_AUTOMATIC_BUDGET, Settings, checked_timeout
 from ptiming.data.trace import Trace
 from ptiming.isolation.children.environment import Environment
+from ptiming.isolation.collectives import refuse_lost_peers
 from ptiming.isolation.duel import Duels
 from ptiming.isolation.hiring import Agency, agency_for
 from ptiming.isolation.job import Job
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 _FAILURES_TO_GIVE_UP = 3  # If none has worked.
 # Processes differ by more than a longer run would resolve.
 _LATER_SECONDS, _LATER_PAIRS = 2.0, 40
-_LONGEST_AUTOMATIC = 120
 
 
 def replicate(
@@ -93,13 +93,15 @@ def replicate(
                 traces.append((duels.fight if duels else _compare)(agency, name, own))
 
     if not traces:
+        refuse_lost_peers(failures)
         raise _nothing_worked(failures)
     replicas = Replicas(tuple(traces), tuple(failures), (), settings.seed)
     return Comparison(duels.complete(replicas) if duels else replicas, side=1)
 
 
 def _compare(agency: Agency, name: str, settings: Settings) -> Trace:
-    with agency.nursery.child(name, work_seconds=settings.budget or _LONGEST_AUTOMATIC) as child:
+    seconds = settings.budget or LONGEST_AUTOMATIC_BUDGET
+    with agency.nursery.child(name, work_seconds=seconds) as child:
         agency.brief(child)
         return child.call(record_job, agency.build(child, [2]), settings)
 

@@ -1,9 +1,11 @@
 import json
 import threading
+from dataclasses import replace
 
 import pytest
 
 import ptiming
+from ptiming.isolation.worker import record_job
 from tests.helpers import codes, prose, refusals_when_damaged
 from tests.isolation import factories
 
@@ -82,6 +84,15 @@ def test_an_exception_in_the_step_says_so(machine):
     with pytest.raises(ZeroDivisionError) as raised:
         ptiming.diagnose(machine.taking(1e-3), between=lambda: 1 / 0)
     assert raised.value.__notes__ == ["ptiming: raised by between"]
+
+
+def test_calls_with_collectives_are_refused(machine, monkeypatch):
+    def on_ranks(*arguments):
+        return replace(record_job(*arguments), ranks=object())
+
+    monkeypatch.setattr("ptiming.isolation.diagnose.investigation.record_job", on_ranks)
+    with pytest.raises(ValueError, match="cannot time collectives"):
+        ptiming.diagnose(machine.taking(1e-3), between=int)
 
 
 def innocent(modules, **sources):

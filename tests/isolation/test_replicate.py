@@ -4,7 +4,9 @@ import os
 import sys
 import threading
 import venv
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -134,6 +136,24 @@ def test_children_get_torchs_settings_shared_storage_and_compiled_code():
     assert "outputs match" in printed
     assert "graphs" in printed
     assert "not-compiled" not in printed
+
+
+@pytest.mark.parametrize("call", ["all_reduce()", "init_process_group('gloo', world_size=2)"])
+def test_collectives_are_refused(tmp_path, call):
+    distributed = (
+        "def init_process_group(backend=None, world_size=-1): raise SystemExit('it would hang')\n"
+        "def all_reduce(): raise ValueError('Default process group has not been initialized')\n"
+    )
+    (toy := tmp_path / "toy" / "torch").mkdir(parents=True)
+    (toy / "__init__.py").touch()
+    (toy / "distributed.py").write_text(distributed)
+    (file := toy.with_name("ranks.py")).write_text(
+        f"def make(): import torch.distributed as dist; dist.{call}"
+    )
+    with mock.patch("ptiming.torch_adapter.inheritance.loaded_torch", lambda: None):
+        for entry_point in partial(ptiming.replicate, processes=2), ptiming.diagnose:
+            with pytest.raises(ValueError, match="cannot time collectives"):
+                entry_point(f"{file}:make")
 
 
 LOCK = threading.Lock()

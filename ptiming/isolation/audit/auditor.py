@@ -1,5 +1,6 @@
 """The course of one audit: a run to look, a run to experiment, and more for the imports."""
 
+import contextlib
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -30,7 +31,12 @@ _NO_REGION = (
 
 
 def audit(script: Script, casebook: Casebook, timeout: float | None) -> Inquiry:
-    name, nursery = Path(script.path).name, Nursery(casebook.coin, timeout)
+    with contextlib.closing(Nursery(casebook.coin, timeout)) as nursery:
+        return _audit(script, casebook, nursery)
+
+
+def _audit(script: Script, casebook: Casebook, nursery: Nursery) -> Inquiry:
+    name = Path(script.path).name
     scouting = _scout(script, name, nursery, casebook)
     timed = lay_out(scouting, script.path)
     loops = LoopTrials(script, timed, nursery, casebook)

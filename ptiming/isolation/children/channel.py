@@ -1,6 +1,10 @@
 """Messages between a parent and a child, on a socket of their own."""
 
+import contextlib
+import io
+import itertools
 import mmap
+import os
 import pickle
 import socket
 import struct
@@ -10,6 +14,8 @@ from typing import Any
 _MARK = b"ptiming1"
 _HEADER = struct.Struct("<8sQ")
 _LARGEST = 2**31
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)  # A program may have made that signal fatal.
+_STANDARD_STREAMS = 3
 
 
 class GarbledError(Exception):
@@ -19,10 +25,11 @@ class GarbledError(Exception):
 class Channel:
     def __init__(self, end: socket.socket) -> None:
         self.end = end
+        end.setblocking(True)  # Whatever socket.setdefaulttimeout says.
 
     def send(self, message: object) -> None:
         body = pickle.dumps(message, protocol=5)
-        self.end.sendall(_HEADER.pack(_MARK, len(body)) + body)
+        self.end.sendall(_HEADER.pack(_MARK, len(body)) + body, _NO_SIGPIPE)
 
     def receive(self, await_bytes: Callable[[], None] = lambda: None) -> Any:
         """Raises EOFError if the other end has closed."""
@@ -44,3 +51,12 @@ class Channel:
                 raise EOFError
             done += count
         return buffer
+
+
+def spare_copy(descriptor: int) -> io.FileIO:
+    """One to hand to a child. If we have closed stdin, say, the original may have its number."""
+    copies = map(io.FileIO, map(os.dup, itertools.repeat(descriptor)))  # No interrupt fits between.
+    with contextlib.ExitStack() as too_low:
+        while (copy := next(copies)).fileno() < _STANDARD_STREAMS:
+            too_low.enter_context(copy)
+        return copy

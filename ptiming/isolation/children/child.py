@@ -10,13 +10,14 @@ import socket
 import subprocess
 import sys
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from ptiming.data.errors import UsageError
 from ptiming.data.failure import Failure
-from ptiming.isolation.children.channel import Channel, GarbledError
+from ptiming.isolation.children.channel import Channel, GarbledError, spare_copy
 from ptiming.isolation.children.environment import Environment
 from ptiming.isolation.children.launch import lent_packages, search_path, variables_for
 from ptiming.isolation.children.serving import Kept, Refusal
@@ -29,6 +30,8 @@ _POLL_SECONDS, _GRACE_SECONDS = 0.5, 1.0
 # It reads from a pipe that only the parent holds, and so wakes when the parent dies, however.
 # Linux's own signal for that would miss the child's children.
 _GUARD = "read _; kill -s INT -- -$1; kill -s CONT -- -$1; sleep 1; kill -s KILL -- -$1"
+_NOT_STARTED = 127  # As a shell has it.
+_living: "weakref.WeakSet[Child]" = weakref.WeakSet()
 
 
 class ChildError(Exception):
@@ -48,30 +51,39 @@ class Child:
         patience: float,
         descriptors: Sequence[int] = (),
         echoes: bool = False,
+        family: list["Child"] | None = None,
     ) -> None:
+        """It joins `family` before it starts, so that no interrupt leaves it without an owner."""
         self._echoes = echoes  # Whether its output shows as ours.
         self.name = name
         self.patience = patience  # The seconds that it may take over an answer.
         self._stderr = b""
         self._unanswered = self._kept = 0
         self._last_answer: Any = None
-        with contextlib.ExitStack() as held:
-            ours, theirs = socket.socketpair()
-            self._channel = Channel(held.enter_context(ours))
-            with theirs:
-                self._process = _start(environment, hash_seed, theirs.fileno(), descriptors, echoes)
-            held.callback(self._kill)  # In case the guard does not start.
-            assert self._process.stderr is not None
-            self._errors = held.enter_context(self._process.stderr).fileno()
-            os.set_blocking(self._errors, False)
-            guard = held.enter_context(_start_guard(self._process.pid))
-            held.callback(guard.kill)
-            held.callback(self._kill)
-            held.callback(self._stop)
-            self._held = held.pop_all()
+        self._processes: list[subprocess.Popen[bytes]] = []  # Itself, and then its guard.
+        self._sockets: list[socket.socket] = []
+        if family is not None:
+            family.append(self)
+        try:
+            _living.add(self)
+            self._launch(environment, hash_seed, descriptors)
+        except BaseException as error:
+            self._end()
+            if not isinstance(error, OSError):
+                raise
+            failure = Failure(name, f"could not be started ({error})", _NOT_STARTED, "")
+            raise ChildError(failure) from error
 
     def close(self) -> None:
-        self._held.close()
+        """Gently at first, so that it can remove its own temporary files."""
+        try:
+            if self in _living:
+                self.dismiss()
+                self._await_exit(_GRACE_SECONDS)
+            self._end()
+        except BaseException:  # It may have come in the middle of the ending.
+            self._end()
+            raise
 
     def dismiss(self) -> None:
         """Tells it to end, and does not wait."""
@@ -129,6 +141,33 @@ class Child:
         lines = (self._stderr.decode(errors="replace") + last_words).strip().splitlines()
         return Failure(self.name, what, status, "\n".join(lines[-_STDERR_LINES:])[-_STDERR_BYTES:])
 
+    def _launch(self, environment: Environment, hash_seed: int, descriptors: Sequence[int]) -> None:
+        self._sockets += socket.socketpair()
+        ours, theirs = self._sockets
+        self._channel = Channel(ours)
+        with theirs, spare_copy(theirs.fileno()) as end:
+            self._process = _start(environment, hash_seed, end.fileno(), descriptors, self._echoes)
+            self._processes += [self._process]
+        self._processes += [_start_guard(self._process.pid)]
+        assert self._process.stderr is not None
+        self._errors = self._process.stderr.fileno()
+        os.set_blocking(self._errors, False)
+
+    def _end(self) -> None:
+        """It may be run again, from whatever point it was left at."""
+        if self in _living and self._processes:
+            self._kill()
+            for guard in self._processes[1:]:
+                guard.kill()
+                guard.wait()
+        self._let_go()
+
+    def _let_go(self) -> None:
+        pipes = [pipe for one in self._processes for pipe in (one.stdin, one.stderr) if pipe]
+        for end in *self._sockets, *pipes:
+            end.close()
+        _living.discard(self)
+
     def _request(
         self, function: Callable[..., object], arguments: tuple[object, ...], keep_as: Kept | None
     ) -> None:
@@ -178,18 +217,24 @@ class Child:
         what = _ending(status) if ended else f"{unless_ended}, and was killed"
         return ChildError(self.failure(what, status), has_timed_out and not ended)
 
-    def _stop(self) -> None:
-        """Gently, so that it can remove its own temporary files."""
-        self.dismiss()
-        self._await_exit(_GRACE_SECONDS)
-
     def _kill(self) -> None:
         self._signal(signal.SIGKILL)
         self._process.wait()
 
     def _signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
+            if self in _living:
+                os.killpg(self._process.pid, number)
+
+
+def _disown_all() -> None:
+    """A fork of the parent must neither end its children, nor keep their guards from waking."""
+    for child in list(_living):
+        child._let_go()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)
 
 
 def _start(
@@ -198,6 +243,7 @@ def _start(
     plan = {"channel": channel, "path": search_path(environment), "packages": lent_packages()}
     return subprocess.Popen(
         [environment.interpreter or sys.executable, _BOOTSTRAP, json.dumps(plan)],
+        bufsize=0,  # A buffer has a lock, which a fork could find taken.
         env=variables_for(environment, hash_seed),
         stdin=subprocess.DEVNULL,
         stdout=None if echoes else subprocess.DEVNULL,
@@ -210,6 +256,7 @@ def _start(
 def _start_guard(group: int) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         ["/bin/sh", "-c", _GUARD, "ptiming-guard", str(group)],
+        bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

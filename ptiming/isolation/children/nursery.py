@@ -20,10 +20,19 @@ class Nursery:
     ) -> None:
         self.coin = coin
         self.failures: list[Failure] = []
-        self.started = 0
+        self._children: list[Child] = []
         self._timeout = timeout
         self._descriptors = descriptors
         self._slowest: dict[object, float] = {}
+
+    @property
+    def started(self) -> int:
+        return len(self._children)
+
+    def close(self) -> None:
+        """Ends any child that an interrupt parted from its block, on the way in or out."""
+        for child in self._children:
+            child.close()
 
     @contextlib.contextmanager
     def child(
@@ -40,8 +49,9 @@ class Nursery:
             _FIRST_PATIENCE if usual is None else _LEAST_PATIENCE + _TIMES_THE_SLOWEST * usual
         )
         began, hash_seed = time.monotonic(), self.coin.randrange(1, 2**32)
-        self.started += 1
-        child = Child(name, environment, hash_seed, patience, self._descriptors)
+        child = Child(
+            name, environment, hash_seed, patience, self._descriptors, family=self._children
+        )
         with contextlib.closing(child):
             yield child
         if sets_the_pace:

@@ -17,6 +17,7 @@ from ptiming.data.trace import Trace
 from ptiming.data.units import duration, listed
 from ptiming.isolation.casebook import Casebook
 from ptiming.isolation.children.child import ChildError
+from ptiming.isolation.collectives import NO_COLLECTIVES, refuse_lost_peers
 from ptiming.isolation.diagnose.gap import try_gaps
 from ptiming.isolation.diagnose.gap_sentences import enter_gap
 from ptiming.isolation.diagnose.remedies import Remedy, remedy_for
@@ -66,6 +67,7 @@ class Investigation:
                     if self._job.between is not None:
                         self._try_step(at_home, summary)
             except ChildError as error:
+                refuse_lost_peers([error.failure])
                 raise RuntimeError(f"nothing could be timed: {error}") from None
             suspicions = self._suspicions(trace, summary)
             if self._imports:
@@ -115,6 +117,8 @@ class Investigation:
         casebook.announce("measuring")
         seconds = casebook.allowance.part(_FIRST_LOOK_SHARE, _FIRST_LOOK_SECONDS).left
         trace = at_home(record_job, replace(casebook.settings, budget=max(seconds, 0)))
+        if trace.ranks is not None:  # Every rank gets this trace, so all stop here.
+            raise UsageError(NO_COLLECTIVES)
         casebook.refund(sum(side.first_call_ns for side in trace.sides) * 1e-9)
         is_pair = len(trace.sides) > 1
         summary = summarise_comparison(trace, 1) if is_pair else summarise_measurement(trace)
@@ -169,7 +173,7 @@ class Investigation:
             failures = len(nursery.failures)
             gather_pairs(suspicion, self._hire(), casebook, casebook.allowance.part(share))
             why_untested = "its processes failed" if nursery.failures[failures:] else why_untested
-        except (UnsendableError, UsageError) as error:
+        except (UnsendableError, UsageError, OSError) as error:
             why_untested = str(error)
         enter_suspicion(casebook, suspicion, why_untested)
 
