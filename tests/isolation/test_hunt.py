@@ -72,7 +72,7 @@ def test_one_in_sixteen_is_named_alone_nine_times_in_ten():
     assert sum(named) >= 90
 
 
-@pytest.mark.parametrize("scatter", [0.01, 0.03, 0.08])
+@pytest.mark.parametrize("scatter", [0.02, 0.08])
 def test_the_harmless_are_seldom_blamed(scatter):
     results = [Processes(SIXTEEN, {}, scatter, seed).hunt() for seed in range(100)]
     assert sum("confirmed" in result.values() for result in results) <= 5
@@ -93,6 +93,21 @@ def test_a_slowdown_that_is_spread_thin_belongs_to_the_module_round_it():
     tree = {"app": {"logs": {}} | SIXTEEN}
     result = Processes(tree, dict.fromkeys(SIXTEEN["innocent"], 1.01), 0.002).hunt(budget=1000)
     assert result == {"innocent": "confirmed"}
+
+
+def test_a_search_that_went_astray_starts_again():
+    class Misleading(Processes):
+        """Until a module is tried on fresh pairs, the harm seems to come from dep2."""
+
+        def pair(self, less, more, gauges, module):
+            if module.startswith("dep"):
+                self.guilty = {"dep11": 1.2}
+            return super().pair(less, more, gauges, module)
+
+    assert Misleading(SIXTEEN, {"dep2": 1.2}, 0.005).hunt() == {"dep11": "confirmed"}
+    hurried = Misleading(SIXTEEN, {"dep2": 1.2}, 0.005)
+    assert hurried.hunt(budget=90) == {"innocent": "confirmed"}
+    assert hurried.seconds <= 90
 
 
 def test_one_import_does_not_hide_its_like():

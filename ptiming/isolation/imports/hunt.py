@@ -15,6 +15,7 @@ LOADED_ANYWAY = "the test could not be made, since the process without it has it
 
 _MOST_PAIRS, _MOST_SEARCHES, _MOST_FAILURES = 16, 24, 3
 _PAIRS_TO_CONFIRM = 5  # The time for so many is kept back from the search.
+_MOST_STARTS = 3  # Of a search whose answer fresh processes do not bear out.
 _SIGN = 0.02  # Beyond the margin, in every pair so far: worth a search.
 
 
@@ -119,18 +120,30 @@ class Hunt:
             total = whole.effects(self._settings)[gauge].size
             if self._explained(tried, gauge) > 2 / 3 * total:
                 continue
-            levels = self._search(whole, imports, gauge)
-            steps = levels.steps()
-            sharp = [
-                span for span in steps if levels.rise(span) > math.log1p(self._settings.margin)
-            ]
-            self._confirm(whole, imports, sharp, tried)
+            steps = self._pursue(whole, imports, gauge, tried)
             if self._explained(tried, gauge) < total / 2:  # It is spread over many modules.
                 vague = [
                     span for span in steps if span not in tried or not self._is_guilty(tried[span])
                 ]
                 self._confirm(whole, imports, imports.widened(vague), tried)
         return [charge for charge in tried.values() if self._is_guilty(charge)]
+
+    def _pursue(
+        self, whole: Charge, imports: ImportMap, gauge: Gauge, tried: dict[Span, Charge]
+    ) -> list[Span]:
+        """Searches and confirms; afresh, if noise led it astray. Returns the last steps."""
+        total, least = whole.effects(self._settings)[gauge].size, math.log1p(self._settings.margin)
+        for _ in range(_MOST_STARTS):
+            began, known = self._allowance.now(), len(tried)
+            levels = self._search(whole, imports, gauge)
+            seconds, steps = self._allowance.now() - began, levels.steps()
+            sharp = [span for span in steps if levels.rise(span) > least]
+            self._confirm(whole, imports, sharp, tried)
+            is_astray = not all(map(self._is_guilty, [*tried.values()][known:]))
+            is_explained = self._explained(tried, gauge) >= total / 2
+            if is_explained or not (is_astray and self._can_go_on(1 + _PAIRS_TO_CONFIRM, seconds)):
+                break
+        return steps
 
     def _gauges_to_search(self, whole: Charge) -> list[Gauge]:
         """The side that suffers most; and first without the step, which makes the times noisy."""
@@ -218,8 +231,8 @@ class Hunt:
         self._batch_seconds = self._allowance.now() - began
         self._failures_in_a_row = 0 if worked else self._failures_in_a_row + 1
 
-    def _can_go_on(self, batches: int = 1) -> bool:
-        has_time = self._allowance.left > batches * self._batch_seconds
+    def _can_go_on(self, batches: int = 1, more_seconds: float = 0) -> bool:
+        has_time = self._allowance.left > batches * self._batch_seconds + more_seconds
         return has_time and self._failures_in_a_row < _MOST_FAILURES
 
 
