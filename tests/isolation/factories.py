@@ -6,7 +6,6 @@ import gc
 import os
 import random
 import sys
-import time
 from unittest import mock
 
 from tests.simulated import SimulatedMachine, jitter
@@ -80,12 +79,10 @@ def collecting():
 
 
 def failing_second():
-    """Does what FAULT says, in the second process alone."""
     with open(os.environ["COUNTER"], "a") as counter:  # noqa: PTH123
         counter.write(".")
         is_second = counter.tell() == 2
     print("chatter on stdout \0\xff")
     if is_second:
-        print("last words", file=sys.stderr, flush=True)
-        exec(os.environ["FAULT"], {"contextlib": contextlib, "os": os, "sys": sys, "time": time})
+        sys.exit("last words")
     return twice_as_fast()

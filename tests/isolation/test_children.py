@@ -1,6 +1,7 @@
 """Children that go wrong, and parents that do."""
 
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -10,9 +11,11 @@ from pathlib import Path
 import pytest
 
 import ptiming
+from ptiming.isolation.children.nursery import Nursery
 from tests.helpers import prose
 from tests.isolation import factories
 
+HANG = "while not print('last words' * 999, file=sys.stderr): time.sleep(0.01)"
 SCRIBBLE = """
 for descriptor in range(3, 64):
     with contextlib.suppress(OSError):
@@ -29,29 +32,39 @@ for descriptor in range(3, 64):
         ("os._exit(0)", "exited with status 0"),
         ("os.kill(os.getpid(), 11)", "killed by SIGSEGV (status -11)"),
         ("os.kill(os.getpid(), 9)", "killed by SIGKILL (status -9)"),
-        ("os.fork() and os._exit(3); __import__('signal').pause()", "exited with status 3"),
-        (
-            "while not print('last words' * 999, file=sys.stderr): time.sleep(0.01)",
-            "no answer in 8 s",
-        ),
+        ("os.fork() and os._exit(3); signal.pause()", "exited with status 3"),
+        (HANG, "no answer in 0.3 s"),
         (SCRIBBLE, "wrote garbage"),
     ],
 )
-def test_one_failure_loses_nothing_else(monkeypatch, tmp_path, capfd, fault, words):
-    monkeypatch.setenv("FAULT", fault)
-    monkeypatch.setenv("COUNTER", str(tmp_path / "counter"))
-    descriptors = len(list(Path("/proc/self/fd").iterdir()))
-    timeout = 8 if "while" in fault else None
-    result = ptiming.replicate(factories.failing_second, 3, budget=0.1, timeout=timeout)
-    [failure] = result.failures
-    assert failure.startswith("process 2 of 3")
+def test_a_failure_is_described(fault, words):
+    nursery = Nursery(random.Random(0), None)
+    with nursery.surviving(), nursery.child("it") as child:
+        child.call(exec, "import sys; print('last words', file=sys.stderr)", {})
+        child.patience = 0.3 if fault == HANG else child.patience
+        child.call(exec, f"import contextlib, os, signal, sys, time\n{fault}", {})
+    [failure] = map(str, nursery.failures)
     assert words in failure
     assert "last words" in failure
     assert len(failure) < 5000
+
+
+def test_one_failure_loses_nothing_else(monkeypatch, tmp_path, capfd):
+    monkeypatch.setenv("COUNTER", str(tmp_path / "counter"))
+    descriptors = len(list(Path("/proc/self/fd").iterdir()))
+    result = ptiming.replicate(factories.failing_second, 3, budget=0.1)
+    [failure] = result.failures
+    assert failure.startswith("process 2 of 3 exited with status 1")
+    assert "last words" in failure
     assert "over 2 processes" in prose(result)
-    assert words in prose(result)
+    assert "exited with status 1" in prose(result)
     assert capfd.readouterr() == ("", "")
     assert len(list(Path("/proc/self/fd").iterdir())) == descriptors
+
+
+def test_replicate_keeps_to_its_timeout():
+    with pytest.raises(RuntimeError, match=r"no answer in 0\.01 s"):
+        ptiming.replicate(signal.pause, 2, timeout=0.01)
 
 
 PARENT = """

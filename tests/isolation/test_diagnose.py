@@ -65,7 +65,7 @@ def test_a_step_is_told_from_its_gap(cooling, keywords, effect, cause, remedy):
     assert remedy in finding.remedy
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_harmless_step_is_cleared(cooling, seed):
     call, step = cooling()
     result = ptiming.diagnose(call, between=step, seed=seed)

@@ -6,7 +6,6 @@ import threading
 import venv
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -150,10 +149,9 @@ def test_collectives_are_refused(tmp_path, call):
     (file := toy.with_name("ranks.py")).write_text(
         f"def make(): import torch.distributed as dist; dist.{call}"
     )
-    with mock.patch("ptiming.torch_adapter.inheritance.loaded_torch", lambda: None):
-        for entry_point in partial(ptiming.replicate, processes=2), ptiming.diagnose:
-            with pytest.raises(ValueError, match="cannot time collectives"):
-                entry_point(f"{file}:make")
+    for entry_point in partial(ptiming.replicate, processes=2), ptiming.diagnose:
+        with pytest.raises(ValueError, match="cannot time collectives"):
+            entry_point(f"{file}:make")
 
 
 LOCK = threading.Lock()
