@@ -1,5 +1,8 @@
 """The private names that child processes and ranks lean on, in the installed torch."""
 
+import importlib
+import itertools
+
 import pytest
 import torch
 import torch.distributed as dist
@@ -9,6 +12,7 @@ from ptiming.data.failure import Failure
 from ptiming.isolation.collectives import forbid_joining_peers, refuse_lost_peers
 from ptiming.isolation.parcel import packed
 from ptiming.probes.residue import read_residue
+from ptiming.torch_adapter import autorange
 from ptiming.torch_adapter.distributed import CollectiveWatch, Line
 from ptiming.torch_adapter.inheritance import bequeath
 
@@ -49,6 +53,17 @@ def test_global_hooks_are_seen():
         hooks = " ".join(read_residue().hooks)
     assert "a torch module hook, builtins.print" in hooks
     assert "a torch function mode" in hooks
+
+
+def test_autoranges_are_cut_to_one_brief_kind(monkeypatch):
+    timer = importlib.import_module(autorange.TIMER_MODULE).Timer
+    for name in autorange.AUTORANGES:
+        monkeypatch.setattr(timer, name, getattr(timer, name))
+    autorange.shorten_autoranges()
+    ticks = itertools.count(step=0.01)
+    ticking = timer("pass", timer=lambda: next(ticks))
+    assert len(ticking.blocked_autorange(min_run_time=5).times) == 1
+    assert len(ticking.adaptive_autorange(0.01, max_run_time=5).times) == 1
 
 
 def test_a_need_for_other_ranks_is_recognised(monkeypatch):

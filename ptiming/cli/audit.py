@@ -1,6 +1,7 @@
 """ptiming audit SCRIPT.py [ARGUMENT ...]"""
 
 import argparse
+import re
 from pathlib import Path
 
 from ptiming.api.running import seed_or_fresh
@@ -9,15 +10,15 @@ from ptiming.data.errors import UsageError
 from ptiming.data.settings import Settings, checked_timeout
 from ptiming.isolation.audit.auditor import audit
 from ptiming.isolation.audit.records import Script
-from ptiming.isolation.audit.source import source_of
+from ptiming.isolation.audit.source import LARGEST_SOURCE, source_of
 from ptiming.isolation.casebook import Casebook
+from ptiming.isolation.targets import python_file, reading_python
 from ptiming.report.progress import progress_bar
 from ptiming.results.diagnosis import Diagnosis
 
 HELP = "Show by experiment what a benchmark script's own harness adds to its times."
 
 _MARGIN = 0.03  # `with torch.no_grad():` round a small model is 2%.
-_LARGEST_SCRIPT = 2**24
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
@@ -70,16 +71,12 @@ def run(options: argparse.Namespace) -> None:
 def _script(command: list[str]) -> Script:
     if not command:
         raise UsageError("name the script to audit, as in `ptiming audit bench.py --its-flag`")
-    path, arguments = Path(command[0]).expanduser().absolute(), tuple(command[1:])
-    if not path.is_file():
-        hint = "; leave out the word python" if path.name.startswith("python") else ""
-        raise UsageError(f"there is no file {command[0]}{hint}")
-    if path.stat().st_size > _LARGEST_SCRIPT:
-        raise UsageError(f"{command[0]} is too large for a script: the limit is 16 MiB")
-    try:
+    name, arguments = command[0], tuple(command[1:])
+    if re.fullmatch(r"python[\d.]*", Path(name).name):
+        raise UsageError("name the script itself, and leave out the word python")
+    path = python_file(name, LARGEST_SOURCE).absolute()
+    with reading_python(name):
         text = source_of(str(path)).text
-    except (OSError, SyntaxError, ValueError, RecursionError) as error:
-        raise UsageError(f"cannot read {command[0]} as Python: {error}") from None
     if "json" not in text and any(word.partition("=")[0] == "--json" for word in arguments):
-        raise UsageError(f"what follows the script is its own; write --json OUT {command[0]}")
+        raise UsageError(f"what follows the script is its own; write --json OUT {name}")
     return Script(str(path), arguments)

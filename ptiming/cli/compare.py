@@ -7,14 +7,17 @@ from typing import get_args
 from ptiming.api.entry_points import compare
 from ptiming.cli.output import show_and_save, writable
 from ptiming.data.errors import UsageError
-from ptiming.data.settings import ClockName, Settings
-from ptiming.isolation.targets import find_target, unpack
+from ptiming.data.settings import AUTOMATIC_BUDGET, LONGEST_AUTOMATIC_BUDGET, ClockName, Settings
+from ptiming.isolation.targets import call_factory
 from ptiming.timers.workload import raised_by_user
 
 HELP = "Compare the two callables that a function returns."
 
 _NUMBERS = {
-    "budget": "seconds for settling and sampling (default: 10, or up to 120 for slow calls)",
+    "budget": (
+        f"seconds for settling and sampling (default: {AUTOMATIC_BUDGET}, "
+        f"or up to {LONGEST_AUTOMATIC_BUDGET} for slow calls)"
+    ),
     "precision": "stop at this relative half-width; 0 spends the whole budget (default: 0.01)",
     "margin": "the largest change that counts as none (default: 0.02)",
     "confidence": "the level of the interval (default: 0.95)",
@@ -48,7 +51,7 @@ def run(options: argparse.Namespace) -> None:
         raise UsageError(error) from None
     out = None if options.json is None else writable(options.json)
 
-    (baseline, candidate), args = unpack(find_target(options.target)(), options.target, [2])
+    (baseline, candidate), args = call_factory(options.target, [2])
     try:
         result = compare(baseline, candidate, args=args, clock=options.clock, **numbers)
     except (TypeError, ValueError) as error:

@@ -10,7 +10,7 @@ from typing import Any
 from ptiming.data.errors import UsageError
 from ptiming.isolation.import_watch import after_import
 from ptiming.isolation.parcel import Parcel
-from ptiming.isolation.targets import find_target, unpack
+from ptiming.isolation.targets import call_factory
 from ptiming.torch_adapter.inheritance import Inheritance, inherit
 
 _BLOCKS, _LARGEST_BLOCK_BITS = 400, 15  # Far below the size that moves malloc's thresholds.
@@ -36,10 +36,7 @@ def open_job(parcel: Parcel, counts: Container[int]) -> Job:
     job: Job = parcel.open()
     if job.factory is None:
         return job
-    if isinstance(job.factory, str):
-        callables, args = unpack(find_target(job.factory)(), job.factory, counts)
-    else:
-        callables, args = unpack(job.factory(), "the factory", counts)
+    callables, args = call_factory(job.factory, counts)
     if _has_any(args) and _has_any(job.args):
         raise UsageError("args is given twice: by the factory, and as a keyword. Drop one")
     args = args if _has_any(args) else job.args

@@ -1,17 +1,22 @@
 """Factories: finding one by "file.py:name", and reading what it returns."""
 
+import contextlib
 import importlib.machinery
 import importlib.util
 import inspect
 import reprlib
+import stat
 import sys
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ptiming.data.errors import UsageError, nearest
+from ptiming.data.units import printable
 
+_LONGEST_NAME = 4096
+_LARGEST_FILE = 16 * 2**20
 _SHAPES = {
     1: "one callable or (callable, args)",
     2: "(baseline, candidate) or (baseline, candidate, args)",
@@ -21,14 +26,42 @@ _SHAPES = {
 def split_target(target: str) -> tuple[Path, str]:
     """Refuses what can be refused without running the file."""
     file, _, name = target.rpartition(":")
-    if not file or not name.isidentifier():
-        raise UsageError(f"the target must be FILE.py:NAME, as in bench.py:sides, not {target!r}")
-    if not (path := Path(file).expanduser()).is_file():
-        raise UsageError(f"there is no file {path}")
-    return path, name
+    if not file or len(name) > _LONGEST_NAME or not name.isidentifier():
+        raise UsageError(
+            f"the target must be FILE.py:NAME, as in bench.py:sides, not {target[:200]!r}"
+        )
+    return python_file(file, _LARGEST_FILE), name
 
 
-def find_target(target: str) -> Callable[[], object]:
+def python_file(name: str, largest: int) -> Path:
+    """It does not open the file: a pipe or a device would block, or never end."""
+    if len(name) > _LONGEST_NAME:
+        raise UsageError(f"a file's name may have {_LONGEST_NAME:,} characters at most")
+    try:
+        status = (path := Path(name).expanduser()).stat()
+    except (FileNotFoundError, NotADirectoryError, RuntimeError, ValueError):
+        raise UsageError(f"there is no file {printable(name)}") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    if not stat.S_ISREG(status.st_mode):
+        kind = "a directory" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+        raise UsageError(f"{name} is {kind}; name a Python file")
+    if status.st_size > largest:
+        raise UsageError(f"{name} is too large: the limit is {largest >> 20} MiB")
+    return path
+
+
+@contextlib.contextmanager
+def reading_python(name: object) -> Iterator[None]:
+    try:
+        yield
+    except (RecursionError, MemoryError):  # Python's parser raises either.
+        raise UsageError(f"cannot read {name} as Python: it is too deep or large") from None
+    except (OSError, SyntaxError, ValueError, LookupError) as error:  # The last, for an encoding.
+        raise UsageError(f"cannot read {name} as Python: {error}") from None
+
+
+def find_target(target: str, result: str = "") -> Callable[[], object]:
     path, name = split_target(target)
     module = _run_file(path.resolve())
     if not hasattr(module, name):
@@ -36,8 +69,24 @@ def find_target(target: str) -> Callable[[], object]:
         raise UsageError(f"{path} defines no {name}{nearest(name, functions)}")
     factory: Callable[[], object] = getattr(module, name)
     if not takes_arguments(factory, 0):
-        raise UsageError(f"{target} must be a function of no arguments that returns the callables")
+        returns = result and f" that returns {result}"
+        raise UsageError(f"{target} must be a function of no arguments{returns}")
     return factory
+
+
+def call_factory(
+    factory: Callable[[], Any] | str, counts: Container[int]
+) -> tuple[tuple[Any, ...], object]:
+    """What it returns, as one of `counts` callables, and their arguments."""
+    shapes = " or ".join(shape for count, shape in _SHAPES.items() if count in counts)
+    made = find_target(factory, shapes)() if isinstance(factory, str) else factory()
+    parts = tuple(made) if isinstance(made, tuple | list) else (made,)
+    # A callable in second place is far more likely a candidate than a maker of arguments.
+    count = 2 if 1 not in counts or any(map(callable, parts[1:2])) else 1
+    if count in counts and len(parts) in (count, count + 1):
+        return parts[:count], parts[count] if len(parts) > count else ()
+    origin = factory if isinstance(factory, str) else "the factory"
+    raise UsageError(f"{origin} must return {shapes}, not {reprlib.repr(made)}")
 
 
 def takes_arguments(function: Any, count: int) -> bool:
@@ -50,27 +99,14 @@ def takes_arguments(function: Any, count: int) -> bool:
     return True
 
 
-def unpack(made: Any, origin: str, counts: Container[int]) -> tuple[tuple[Any, ...], object]:
-    """What a factory returned, as so many callables and their arguments."""
-    parts = tuple(made) if isinstance(made, tuple | list) else (made,)
-    # A callable in second place is far more likely a candidate than a maker of arguments.
-    count = 2 if 1 not in counts or any(map(callable, parts[1:2])) else 1
-    if count in counts and len(parts) in (count, count + 1):
-        return parts[:count], parts[count] if len(parts) > count else ()
-    shapes = " or ".join(shape for count, shape in _SHAPES.items() if count in counts)
-    raise UsageError(f"{origin} must return {shapes}, not {reprlib.repr(made)}")
-
-
 def _run_file(path: Path) -> ModuleType:
     """As an import would, so that a __main__ block stays out and Dynamo can find the module."""
     # A file called torch.py or random.py must not take the real module's place.
     taken = path.stem in sys.modules or not path.stem.isidentifier()
     name = "_ptiming_target" if taken else path.stem
     loader = importlib.machinery.SourceFileLoader(name, str(path))
-    try:
+    with reading_python(path):
         code = loader.source_to_code(path.read_bytes(), str(path))
-    except (OSError, SyntaxError, ValueError) as error:
-        raise UsageError(f"cannot read {path} as Python: {error}") from None
 
     module = importlib.util.module_from_spec(
         importlib.machinery.ModuleSpec(name, loader, origin=str(path))

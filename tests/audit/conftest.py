@@ -37,7 +37,7 @@ def write(tmp_path, monkeypatch):
 
     def write(name, text):
         text = textwrap.dedent(text).lstrip("\n")
-        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
         for number, line in enumerate(text.splitlines(), 1):
             codes = line.partition("  # ")[2].split()

@@ -75,3 +75,30 @@ def test_the_help_warns_of_side_effects(capsys):
     with pytest.raises(SystemExit):
         main(["audit", "--help"])
     assert "side effects, is run more than once" in " ".join(capsys.readouterr().out.split())
+
+
+def chain(branches):
+    return "if gc is None: pass\n" + "elif gc is None: pass\n" * branches
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [(chain(300), "limit is 300 levels"), ("\n" * 50_001, "50,000 lines")],
+    ids=["deep", "long"],
+)
+def test_a_script_past_a_limit_is_refused(write, tmp_path, capsys, script, words):
+    (tmp_path / "bench.py").write_text(script)
+    assert main(["audit", "bench.py"]) == 2
+    assert words in capsys.readouterr().err
+
+
+def test_a_script_at_the_limit_is_audited_and_a_helper_past_it_is_a_library(audit, write):
+    write("helper.py", f"import gc, json, time\n{chain(300)}def now(): return time.time()")
+    loop = f"""
+for _ in range(30):
+    gc.collect()  # harness-gap
+    start = time.time()
+    x = model(){".__class__" * 290}
+    print(time.time() - start)
+"""
+    audit(f"import helper; helper.now()\n{chain(290)}{loop}").as_marked()

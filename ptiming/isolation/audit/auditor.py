@@ -16,7 +16,7 @@ from ptiming.isolation.audit.layout import Timed, lay_out
 from ptiming.isolation.audit.loop_trials import LoopTrials
 from ptiming.isolation.audit.method_rules import Repeats, judge_method, timed_line
 from ptiming.isolation.audit.records import Scouting, Script
-from ptiming.isolation.audit.source import quoted
+from ptiming.isolation.audit.source import quoted, room_for_deep_trees
 from ptiming.isolation.casebook import Casebook
 from ptiming.isolation.children.child import ChildError
 from ptiming.isolation.children.nursery import Nursery
@@ -31,7 +31,7 @@ _NO_REGION = (
 
 
 def audit(script: Script, casebook: Casebook, timeout: float | None) -> Inquiry:
-    with contextlib.closing(Nursery(casebook.coin, timeout)) as nursery:
+    with contextlib.closing(Nursery(casebook.coin, timeout)) as nursery, room_for_deep_trees():
         return _audit(script, casebook, nursery)
 
 

@@ -20,7 +20,16 @@ from ptiming.isolation.audit.records import (
     Unit,
     Window,
 )
-from ptiming.isolation.audit.source import Loop, Source, leaves_early, node_of, source_of, where
+from ptiming.isolation.audit.source import (
+    Loop,
+    Source,
+    leaves_early,
+    node_of,
+    own_nodes,
+    source_of,
+    where,
+)
+from ptiming.torch_adapter.autorange import AUTORANGES
 
 _MOST_RIVALS = 8  # A variable with more values, and a new one each time, only counts samples.
 _MOST_WINDOWS_IN_A_PASS, _MOST_PARTS = 16, 4
@@ -70,6 +79,13 @@ def harness_of(timed: Sequence[Timed]) -> frozenset[Scope]:
     return frozenset(frame.scope for one in timed for frame in _frames(one))
 
 
+def is_autoranged(region: Region) -> bool:
+    """Whether torch.utils.benchmark chose the samples' size and number."""
+    line = region.start[-1].line
+    nodes = own_nodes(source_of(line.file).statement(line.number))
+    return any(isinstance(node, ast.Attribute) and node.attr in AUTORANGES for node in nodes)
+
+
 def _sampling(windows: Sequence[Window]) -> list[Window]:
     """Of two regions, one inside the other: a total round samples, or a sample round its parts."""
     counts = Counter(window.region for window in windows)
@@ -105,6 +121,8 @@ def _split(region: Region, windows: list[Window]) -> Iterator[Timed]:
     unit = _loop_unit([one for one in loops if one not in rival_loops], loops, values, len(windows))
     for labels, own in groups.items():
         samples = [window for window in own if window.calls == own[-1].calls]
+        if is_autoranged(region):
+            samples = samples[1:] or samples  # The first only found the size of a block.
         yield Timed(
             Series(region, labels), samples, unit, _statement_unit(region), samples[0] is not own[0]
         )

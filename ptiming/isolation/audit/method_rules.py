@@ -16,7 +16,7 @@ from ptiming.data.diagnosis import (
 from ptiming.data.finding import Finding
 from ptiming.data.units import counted, duration, factor
 from ptiming.isolation.audit.habits import drops_first_samples, holds_many_calls
-from ptiming.isolation.audit.layout import Timed
+from ptiming.isolation.audit.layout import Timed, is_autoranged
 from ptiming.isolation.audit.records import Line, Survey
 from ptiming.isolation.audit.source import quoted, where
 
@@ -49,6 +49,8 @@ def judge_method(timed: Sequence[Timed], repeats: Mapping[int, Repeats]) -> Iter
 
 
 def has_too_few(one: Timed) -> bool:
+    if is_autoranged(one.series.region) and one.windows[-1].calls > 1:
+        return False  # Our clock is slow to read, so it took fewer and longer blocks than it would.
     return len(one.windows) < (_FEWEST_BATCHES if holds_many_calls(one) else _FEWEST_SAMPLES)
 
 

@@ -1,6 +1,7 @@
 """The script's files, and what their syntax says."""
 
 import ast
+import contextlib
 import functools
 import importlib.util
 import os
@@ -12,12 +13,18 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TypeAlias
 
+from ptiming.data.errors import UsageError
 from ptiming.data.places import place
 from ptiming.isolation.audit.records import Line, Node
+from ptiming.isolation.targets import python_file, reading_python
 
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Loop: TypeAlias = ast.For | ast.While | ast.comprehension
 
+LARGEST_SOURCE = 2**20
+
+_MOST_LINES, _DEEPEST = 50_000, 300
+_FRAMES_FOR_A_LEVEL = 15  # That walking a tree may take, once the switches are in it.
 _LONGEST_QUOTE = 60
 _LIBRARIES = tuple(
     str(Path(folder).resolve()) + os.sep
@@ -34,7 +41,7 @@ scripts: set[str] = set()  # Their own, wherever they lie.
 
 @functools.cache
 def is_own(filename: str) -> bool:
-    """Whether it is the user's, and not a library's or generated."""
+    """Whether it is the user's, and not a library's, generated, or past what we can read."""
     if filename in scripts:
         return True
     is_installed = any(part in filename for part in ("-packages/", "/torchinductor_"))
@@ -43,17 +50,32 @@ def is_own(filename: str) -> bool:
     # Those who work on them have them in a checkout.
     checkouts = (getattr(sys.modules.get(name), "__path__", ()) for name in _ALWAYS_LIBRARIES)
     folders = (str(Path(folder).resolve()) + os.sep for paths in checkouts for folder in paths)
-    return not str(Path(filename).resolve()).startswith((*_LIBRARIES, *folders))
+    if str(Path(filename).resolve()).startswith((*_LIBRARIES, *folders)):
+        return False
+    with contextlib.suppress(UsageError), reading_python(filename):
+        source_of(filename)
+        return True
+    return False
+
+
+@contextlib.contextmanager
+def room_for_deep_trees() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    try:
+        sys.setrecursionlimit(limit + _DEEPEST * _FRAMES_FOR_A_LEVEL)
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 class Source:
     def __init__(self, file: str) -> None:
         self.file = file
-        self.text = importlib.util.decode_source(Path(file).read_bytes())
+        self.text = importlib.util.decode_source(python_file(file, LARGEST_SOURCE).read_bytes())
+        if self.text.count("\n") > _MOST_LINES:
+            raise ValueError(f"the audit's limit is {_MOST_LINES:,} lines")
         self.tree = self.parse()
-        self.parents = {
-            child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
-        }
+        self.parents = _parents_in(self.tree)
         self._statements: dict[int, ast.stmt] = {}
         for node in ast.walk(self.tree):  # Breadth first, so the innermost comes last.
             if isinstance(node, ast.stmt):
@@ -95,6 +117,17 @@ class Source:
             if isinstance(node, ast.comprehension) and not node.is_async
         ]
         return [*reversed(outer), *inner]
+
+
+def _parents_in(tree: ast.AST) -> dict[ast.AST, ast.AST]:
+    parents: dict[ast.AST, ast.AST] = {}
+    level = [tree]
+    for _ in range(_DEEPEST):
+        found = {child: node for node in level for child in ast.iter_child_nodes(node)}
+        if not (level := list(found)):
+            return parents
+        parents.update(found)
+    raise ValueError(f"it is nested too deeply; the audit's limit is {_DEEPEST} levels")
 
 
 @functools.cache

@@ -73,7 +73,8 @@ def listen_to_clocks(listener: Listener) -> None:
 
     def read(name: str, frame: FrameType, entered_ns: int, value: Callable[[], Any]) -> Any:
         if frame.f_code.co_filename == _TIMEIT_SOURCE:
-            return listener.read(TIMEIT, frame, entered_ns, value)
+            is_empty = timeit_calls(frame) == 0  # It is timing its own clock.
+            return value() if is_empty else listener.read(TIMEIT, frame, entered_ns, value)
         return value() if point_of(frame).is_poll else listener.read(name, frame, entered_ns, value)
 
     for name in _CLOCKS:
@@ -86,7 +87,7 @@ def timeit_calls(frame: FrameType) -> int:
     """How many calls the window holds, if it is timeit's."""
     if frame.f_code.co_filename != _TIMEIT_SOURCE or frame.f_back is None:
         return 1
-    return max(1, int(frame.f_back.f_locals.get("number", 1)))
+    return max(0, int(frame.f_back.f_locals.get("number", 1)))
 
 
 def _listen_to_events(listener: Listener) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from ptiming.isolation.audit.records import Ending, Script
+from ptiming.isolation.audit.source import room_for_deep_trees
 from ptiming.isolation.children.serving import describe_error
 
 
@@ -18,7 +19,8 @@ def run_as_main(script: Script, code: CodeType) -> Ending:
     sys.argv = [script.path, *script.arguments]
     sys.path.insert(0, str(Path(script.path).resolve().parent))
     try:
-        exec(code, vars(main))
+        with room_for_deep_trees():  # We read its syntax while it runs.
+            exec(code, vars(main))
     except SystemExit as error:
         if isinstance(error.code, int | None):
             return Ending(error.code or 0, "")

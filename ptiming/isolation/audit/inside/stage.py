@@ -37,6 +37,7 @@ from ptiming.isolation.audit.records import (
 )
 from ptiming.isolation.children.serving import pause
 from ptiming.isolation.import_watch import after_import
+from ptiming.torch_adapter.autorange import TIMER_MODULE, shorten_autoranges
 
 # Enough to see what runs in one pass of ten or twenty, if passes are quick.
 _FEWEST_SURVEYED, _MOST_SURVEYED, _SURVEY_NS = 3, 61, 700_000_000
@@ -55,7 +56,10 @@ def perform(casting: Casting, imports: Sequence[Import] = (), last: Event | None
     clocks.listen_to_clocks(stopwatch)
     twins.rewrite_on_import()
     after_import("timeit", twins.give_to_timeit)
-    return run_as_main(casting.script, twins.module_code(casting.script.path))
+    after_import(TIMER_MODULE, shorten_autoranges)
+    with source.room_for_deep_trees():
+        code = twins.module_code(casting.script.path)
+    return run_as_main(casting.script, code)
 
 
 @dataclass
@@ -104,9 +108,9 @@ class _Stage:
     def _visit(self, line: int) -> Iterator[None]:
         """After a pass. Does nothing unless that has timed a series for the first time."""
         closed = self.stopwatch.take_closed()
-        if self._visited.issuperset(series for series, _ in closed):
+        if self._visited.issuperset(series for series, *_ in closed):
             return
-        self._arrived_with = {series for series, _ in closed}
+        self._arrived_with = {series for series, *_ in closed}
         self._visited |= self._arrived_with
         reply: object = Arrival(_readings([closed]))
         self.repeating = line
@@ -150,7 +154,7 @@ class _Stage:
         while min(counts.values()) < (most if now_ns() < end_ns else fewest):
             yield
             passes.append(self.stopwatch.take_closed())
-            timed = counts.keys() & (series for series, _ in passes[-1])
+            timed = counts.keys() & (series for series, *_ in passes[-1])
             counts.update({series: counts[series] + 1 for series in timed})
             empty = 0 if timed == counts.keys() else empty + 1
             if empty > _MOST_EMPTY_PASSES:
@@ -167,8 +171,10 @@ def _readings(passes: Sequence[Closed]) -> Readings:
     readings: Readings = defaultdict(list)
     for closed in passes:
         windows = defaultdict(list)
-        for series, seconds in closed:
-            windows[series].append(seconds())
+        last_calls = {series: calls for series, calls, _ in closed}
+        for series, calls, seconds in closed:
+            if calls == last_calls[series]:  # The others are timeit's warm-up.
+                windows[series].append(seconds())
         for series, own in windows.items():
             readings[series].append(sum(own) / len(own))
     return dict(readings)

@@ -13,8 +13,8 @@ from ptiming.isolation.audit.records import Series, Stack
 from ptiming.torch_adapter import devices
 from ptiming.torch_adapter.cuda import event_class
 
-# Each window's series, and what gives its seconds once the device has caught up.
-Closed: TypeAlias = list[tuple[int, Callable[[], float]]]
+# Each window's series and calls, and what gives its seconds once the device has caught up.
+Closed: TypeAlias = list[tuple[int, int, Callable[[], float]]]
 
 
 @dataclass
@@ -83,7 +83,7 @@ class Stopwatch:
             if self._series[index].region.end == stack
         ]
         for opened in ending:
-            self._closed.append((opened.series, _per_call(seconds, opened)))
+            self._closed.append((opened.series, opened.calls, _per_call(seconds, opened)))
         # Two readings in one statement, or in timeit, take turns to start and to end.
         regions = [self._series[opened.series].region for opened in ending]
         only_ends = any(one.start == one.end and not one.is_chained for one in regions)
