@@ -163,9 +163,11 @@ class Child:
         self._let_go()
 
     def _let_go(self) -> None:
-        pipes = [pipe for one in self._processes for pipe in (one.stdin, one.stderr) if pipe]
-        for end in *self._sockets, *pipes:
+        for end in self._sockets:
             end.close()
+        for process in self._processes:
+            for pipe in filter(None, (process.stdin, process.stderr)):
+                pipe.close()
         _living.discard(self)
 
     def _request(
