@@ -1,11 +1,18 @@
 """The private names that child processes and ranks lean on, in the installed torch."""
 
+import importlib
+import itertools
+
+import pytest
 import torch
 import torch.distributed as dist
 from torch.overrides import TorchFunctionMode
 
+from ptiming.data.failure import Failure
+from ptiming.isolation.collectives import forbid_joining_peers, refuse_lost_peers
 from ptiming.isolation.parcel import packed
 from ptiming.probes.residue import read_residue
+from ptiming.torch_adapter import autorange
 from ptiming.torch_adapter.distributed import CollectiveWatch, Line
 from ptiming.torch_adapter.inheritance import bequeath
 
@@ -46,6 +53,28 @@ def test_global_hooks_are_seen():
         hooks = " ".join(read_residue().hooks)
     assert "a torch module hook, builtins.print" in hooks
     assert "a torch function mode" in hooks
+
+
+def test_autoranges_are_cut_to_one_brief_kind(monkeypatch):
+    timer = importlib.import_module(autorange.TIMER_MODULE).Timer
+    for name in autorange.AUTORANGES:
+        monkeypatch.setattr(timer, name, getattr(timer, name))
+    autorange.shorten_autoranges()
+    ticks = itertools.count(step=0.01)
+    ticking = timer("pass", timer=lambda: next(ticks))
+    assert len(ticking.blocked_autorange(min_run_time=5).times) == 1
+    assert len(ticking.adaptive_autorange(0.01, max_run_time=5).times) == 1
+
+
+def test_a_need_for_other_ranks_is_recognised(monkeypatch):
+    with pytest.raises(ValueError, match="process group") as raised:
+        dist.all_reduce(torch.ones(1))
+    with pytest.raises(ValueError, match="cannot time collectives"):
+        refuse_lost_peers([Failure("it", "failed", 1, str(raised.value))])
+    monkeypatch.setattr(dist, "init_process_group", dist.init_process_group)
+    forbid_joining_peers()
+    with pytest.raises(ValueError, match="cannot time collectives"):
+        dist.init_process_group("gloo", "nowhere://", world_size=2)
 
 
 def test_collectives_are_counted_and_a_private_line_opens(tmp_path, monkeypatch):

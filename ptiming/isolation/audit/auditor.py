@@ -1,5 +1,6 @@
 """The course of one audit: a run to look, a run to experiment, and more for the imports."""
 
+import contextlib
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from ptiming.isolation.audit.layout import Timed, lay_out
 from ptiming.isolation.audit.loop_trials import LoopTrials
 from ptiming.isolation.audit.method_rules import Repeats, judge_method, timed_line
 from ptiming.isolation.audit.records import Scouting, Script
-from ptiming.isolation.audit.source import quoted
+from ptiming.isolation.audit.source import quoted, room_for_deep_trees
 from ptiming.isolation.casebook import Casebook
 from ptiming.isolation.children.child import ChildError
 from ptiming.isolation.children.nursery import Nursery
@@ -30,7 +31,12 @@ _NO_REGION = (
 
 
 def audit(script: Script, casebook: Casebook, timeout: float | None) -> Inquiry:
-    name, nursery = Path(script.path).name, Nursery(casebook.coin, timeout)
+    with contextlib.closing(Nursery(casebook.coin, timeout)) as nursery, room_for_deep_trees():
+        return _audit(script, casebook, nursery)
+
+
+def _audit(script: Script, casebook: Casebook, nursery: Nursery) -> Inquiry:
+    name = Path(script.path).name
     scouting = _scout(script, name, nursery, casebook)
     timed = lay_out(scouting, script.path)
     loops = LoopTrials(script, timed, nursery, casebook)
