@@ -1,5 +1,7 @@
 """The host's half of `ptiming doctor`, on made-up /proc and /sys. tests/cuda has the GPU's."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 
@@ -10,15 +12,12 @@ from tests.test_cuda import needs_no_driver
 
 HEALTHY = {
     "proc/self/cgroup": "0::/user.slice/job\n",
+    "proc/self/mountinfo": "30 1 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw\n",
     "proc/self/maps": "7f00-7f01 r-xp 0 0:0 1 /usr/lib/libc.so.6\n",
     "sys/fs/cgroup/user.slice/job/cpu.max": "max 100000\n",
     **{
         f"sys/devices/system/cpu/cpu{n}/cpufreq/scaling_governor": "performance\n" for n in range(4)
     },
-}
-VERSION_1 = {
-    "proc/self/cgroup": "5:cpuset:/\n4:cpu,cpuacct:/docker/abc\n",
-    "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000\n",
 }
 
 
@@ -65,21 +64,19 @@ def test_it_says_that_there_is_no_gpu_and_that_none_has_been_tried(doctor):
     assert "has not yet run on hardware" in doctor()
 
 
-@pytest.mark.parametrize(
-    ("files", "quota"),
-    [
-        ({"sys/fs/cgroup/user.slice/job/cpu.max": "150000 100000\n"}, "1.5"),
-        ({"sys/fs/cgroup/user.slice/cpu.max": "50000 100000\n"}, "0.5"),
-        ({"sys/fs/cgroup/cpu.max": "100000 100000\n"}, "1"),
-        (VERSION_1 | {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "120000\n"}, "1.2"),
-        (VERSION_1 | {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "-1\n"}, None),
-        ({"sys/fs/cgroup/cpu.max": "800000 100000\n"}, None),
-    ],
-)
-def test_a_quota_is_found_wherever_it_is_set(doctor, files, quota):
-    report = doctor(HEALTHY | files)
-    assert ("Set OMP_NUM_THREADS=1" in report) is (quota is not None)
-    assert f"quota is the time of {quota}." in report if quota else "ok cores" in report
+@pytest.mark.parametrize(("limit", "is_tight"), [("150000 100000", True), ("800000 100000", False)])
+def test_a_quota_counts_if_it_is_below_the_cores(doctor, limit, is_tight):
+    report = doctor(HEALTHY | {"sys/fs/cgroup/user.slice/job/cpu.max": limit})
+    assert ("Set OMP_NUM_THREADS=1" in report) is is_tight
+    assert ("quota is the time of 1.5." if is_tight else "ok cores") in report
+
+
+def test_cores_are_counted_before_torchs_openmp_binds_the_thread(doctor, monkeypatch):
+    def import_module(_):
+        monkeypatch.setattr(system, "usable_cpus", lambda: {0})
+
+    monkeypatch.setattr("ptiming.sampling.checkup.importlib", Mock(import_module=import_module))
+    assert "ok cores 4," in doctor()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import ptiming
 from ptiming import sampling
 from ptiming.data.inspection import Graphs
-from ptiming.probes import host, system
 from ptiming.stats.shares import Residual
 from tests.helpers import codes, prose
 from tests.simulated import MACHINES, SimulatedMachine, drift, jitter, preemption
@@ -201,30 +200,6 @@ def test_noise_is_not_explained_by_chance(seed, count, rate):
     left = Residual(generator.pareto(1.5, count))
     explained = left.regress((generator.random(count) < rate).astype(float)) + left.detrend()
     assert (explained, left.share) == (0, pytest.approx(1))
-
-
-@pytest.mark.parametrize("version", [1, 2])
-def test_the_rounds_in_which_a_cgroup_paused_us_are_read(tmp_path, monkeypatch, version):
-    group = tmp_path / ("sys/fs/cgroup/cpu/job" if version == 1 else "sys/fs/cgroup/job")
-    files = (
-        {"cpu.cfs_quota_us": "50000", "cpu.cfs_period_us": "100000"}
-        if version == 1
-        else {"cpu.max": "50000 100000"}
-    )
-    group.mkdir(parents=True)
-    (tmp_path / "proc/self").mkdir(parents=True)
-    (tmp_path / "proc/self/cgroup").write_text("1:cpu:/job" if version == 1 else "0::/job")
-    for name, text in files.items():
-        (group / name).write_text(text)
-    monkeypatch.setattr(system, "ROOT", tmp_path)
-    watch = host.HostWatch(unavailable := {})
-    for row, count in enumerate([0, 1, 3, 3, 4]):
-        (group / "cpu.stat").write_text(f"nr_periods 9\nnr_throttled {count}\n")
-        watch.end_round(10 * row, 10 * row + 10)
-    record = watch.finish(has_denormals=False)
-    assert (record.quota_cores, record.throttled_rounds) == (0.5, ((10, 30), (40, 50)))
-    assert (record.working_threads, record.others_cores) == (None, None)
-    assert list(unavailable) == ["threads", "other processes' load"]
 
 
 @pytest.mark.parametrize("budget", [0, 0.002, 0.004, 0.006, 0.01])

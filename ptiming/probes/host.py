@@ -26,7 +26,7 @@ _PAGES, _PAGE_BYTES = 256, 4096
 class _Reading:
     now_ns: int
     own_ns: int
-    busy_ns: int | None
+    busy_ns: dict[int, int]
     threads: dict[int, tuple[int, int]]
 
 
@@ -67,22 +67,20 @@ class HostWatch:
     def finish(self, has_denormals: bool) -> HostRecord:
         start, end = self._start, _read()
         span_ns, others = end.now_ns - start.now_ns, None
-        if (
-            start.busy_ns is not None
-            and end.busy_ns is not None
-            and span_ns >= _SHORTEST_FOR_TICKS_NS
-        ):
-            others = max(0, end.busy_ns - start.busy_ns - (end.own_ns - start.own_ns)) / span_ns
-        if not end.threads:
-            self._unavailable["threads"] = "this system does not time each thread"
-        if end.busy_ns is None:
-            self._unavailable["other processes' load"] = "this system does not time each CPU"
-
         spent = _spent(start.threads, end.threads)
         working = {thread for thread, (ran, _) in spent.items() if ran > _WORKING_SHARE * span_ns}
         background = _background(working)
+        cpus = system.usable_cpus(working - background.keys())
+        timed = cpus & start.busy_ns.keys() & end.busy_ns.keys()
+        if timed and span_ns >= _SHORTEST_FOR_TICKS_NS:
+            busy_ns = sum(end.busy_ns[cpu] - start.busy_ns[cpu] for cpu in timed)
+            others = max(0, busy_ns - (end.own_ns - start.own_ns)) / span_ns
+        if not end.threads:
+            self._unavailable["threads"] = "this system does not time each thread"
+        if not timed:
+            self._unavailable["other processes' load"] = "this system does not time each CPU"
         return HostRecord(
-            cores=len(system.usable_cpus()),
+            cores=len(cpus),
             quota_cores=self._quota,
             span_ns=span_ns,
             others_cores=others,
@@ -113,7 +111,8 @@ def _shifted(start: _Reading, since: _Reading, until: _Reading) -> _Reading:
     for thread, (ran, waited) in _spent(since.threads, until.threads).items():
         ran_before, waited_before = threads.get(thread, (0, 0))
         threads[thread] = ran_before + ran, waited_before + waited
-    busy_ns = start.busy_ns and start.busy_ns + (until.busy_ns or 0) - (since.busy_ns or 0)
+    cpus = start.busy_ns.keys() & since.busy_ns.keys() & until.busy_ns.keys()
+    busy_ns = {cpu: start.busy_ns[cpu] + until.busy_ns[cpu] - since.busy_ns[cpu] for cpu in cpus}
     now_ns, own_ns = until.now_ns - since.now_ns, until.own_ns - since.own_ns
     return _Reading(start.now_ns + now_ns, start.own_ns + own_ns, busy_ns, threads)
 

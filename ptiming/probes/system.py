@@ -1,11 +1,13 @@
 """What Linux says of the CPUs and the allocator. Elsewhere, the answers are None or empty."""
 
 import contextlib
+import functools
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from ptiming.data.checkup import Load
 
@@ -13,12 +15,29 @@ ROOT = Path("/")
 
 _LOAD_SECONDS = 0.5
 _TICK_NS = 10_000_000
-_IDLE, _IO_WAIT, _STEAL = 3, 4, 7  # Columns of /proc/stat.
 
 
-def usable_cpus() -> set[int]:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return set(affinity(0) if affinity else range(os.cpu_count() or 1))
+class _Ticks(NamedTuple):
+    busy: int
+    idle: int
+    stolen: int
+
+
+class _Mount(NamedTuple):
+    version: int
+    group: PurePosixPath  # The top of what it shows, which in a container is the container's own.
+    folder: PurePosixPath
+
+
+def usable_cpus(threads: Iterable[int] = ()) -> set[int]:
+    """The calling thread's, and those of some others: OpenMP can bind each to a core of its own."""
+    if (affinity := getattr(os, "sched_getaffinity", None)) is None:
+        return set(range(os.cpu_count() or 1))
+    cpus = set(affinity(0))
+    for thread in threads:
+        with contextlib.suppress(OSError):  # It has ended.
+            cpus |= affinity(thread)
+    return cpus
 
 
 def quota_cores() -> float | None:
@@ -33,32 +52,23 @@ def quota_cores() -> float | None:
 
 def load() -> Load | None:
     """Over the next half second. The load average is a minute old, and counts every core."""
-    before = _cpu_ticks()
-    time.sleep(_LOAD_SECONDS)
-    after = _cpu_ticks()
-    cpus = before.keys() & after.keys() & usable_cpus()
-    ticks = [sum(after[cpu][i] - before[cpu][i] for cpu in cpus) for i in range(_STEAL + 1)]
-    if (total := sum(ticks)) <= 0:
+    spent = _watch_cpus().values()
+    if (total := sum(map(sum, spent))) <= 0:
         return None
-    busy = total - ticks[_IDLE] - ticks[_IO_WAIT] - ticks[_STEAL]
-    return Load(busy / total * len(cpus), ticks[_STEAL] / total)
+    busy, stolen = sum(ticks.busy for ticks in spent), sum(ticks.stolen for ticks in spent)
+    return Load(busy / total * len(spent), stolen / total)
 
 
 def cpus_by_idleness() -> list[int]:
     """The usable ones, idlest first, over the next half second."""
-    before = _cpu_ticks()
-    time.sleep(_LOAD_SECONDS)
-    after = _cpu_ticks()
-    cpus = before.keys() & after.keys() & usable_cpus()
-    return sorted(cpus, key=lambda cpu: before[cpu][_IDLE] - after[cpu][_IDLE])
+    spent = _watch_cpus()
+    return sorted(spent, key=lambda cpu: -spent[cpu].idle)
 
 
-def busy_ns() -> int | None:
-    """A running total of the time of our CPUs that anyone has used, the hypervisor included."""
-    usable = usable_cpus()
-    rows = [ticks for cpu, ticks in _cpu_ticks().items() if cpu in usable]
-    busy = sum(sum(ticks[: _STEAL + 1]) - ticks[_IDLE] - ticks[_IO_WAIT] for ticks in rows)
-    return busy * _TICK_NS if busy else None
+def busy_ns() -> dict[int, int]:
+    """For each CPU, a running total of the time that anyone has used, the hypervisor included."""
+    totals = {cpu: (ticks.busy + ticks.stolen) * _TICK_NS for cpu, ticks in _cpu_ticks().items()}
+    return totals if any(totals.values()) else {}  # gVisor writes zeros.
 
 
 def quota_throttles() -> int:
@@ -97,32 +107,71 @@ def allocator() -> str | None:
 
 
 def allocator_is_tuned() -> bool:
-    """Whether glibc's thresholds are fixed, and so do not move with what the process frees."""
+    """Whether someone has chosen the size from which glibc maps each block afresh."""
     settings = os.environ.get("GLIBC_TUNABLES", "")
     return "MALLOC_MMAP_THRESHOLD_" in os.environ or "glibc.malloc.mmap_threshold" in settings
 
 
 def libraries() -> set[str]:
-    """Line by line: freeing the whole text would raise malloc's thresholds."""
-    try:
-        with (ROOT / "proc/self/maps").open(errors="replace") as lines:
-            return {line[line.find("/") :].rstrip() for line in lines if ".so" in line}
-    except OSError:
-        return set()
+    return {line[line.find("/") :] for line in _lines("proc/self/maps") if ".so" in line}
 
 
 def _cgroup_folders() -> Iterator[str]:
-    for line in _read("proc/self/cgroup").splitlines():
-        _, controllers, path = line.split(":", 2)
-        if controllers == "" or "cpu" in controllers.split(","):
-            # A container sees its own group at the root, whatever the path says.
-            for group in PurePosixPath(path), *PurePosixPath(path).parents:
-                yield f"sys/fs/cgroup/{controllers}{group}"
+    """Of this process's group and of those above it, as far up as they are mounted."""
+    for line in _lines("proc/self/cgroup"):
+        if member := re.fullmatch(r"(?:(0):|\d+:(?:[^:]*,)?cpu(?:,[^:]*)?):(/.*)", line):
+            version, group = 2 if member[1] else 1, PurePosixPath(member[2])
+            for mount in _cgroup_mounts(ROOT):
+                if mount.version == version and group.is_relative_to(mount.group):
+                    below = group.relative_to(mount.group)
+                    if ".." not in below.parts:  # Or it is outside this cgroup namespace.
+                        yield from (str(mount.folder / one) for one in (below, *below.parents))
 
 
-def _cpu_ticks() -> dict[int, list[int]]:
-    lines = re.findall(r"^cpu(\d+)((?: +\d+){8,})", _read("proc/stat"), re.MULTILINE)
-    return {int(cpu): [int(ticks) for ticks in columns.split()] for cpu, columns in lines}
+@functools.cache
+def _cgroup_mounts(_root: Path) -> tuple[_Mount, ...]:
+    """Those that can limit CPU time. A host of containers has thousands of lines to look at."""
+
+    def path(field: str) -> str:
+        return re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), field)
+
+    mounts = []
+    for line in _lines("proc/self/mountinfo"):
+        found = re.fullmatch(r"(?:\S+ ){3}(\S+) /(\S*) .* - cgroup(2?) \S* (\S*)", line)
+        if found and (found[3] or "cpu" in found[4].split(",")):
+            group, folder = PurePosixPath(path(found[1])), PurePosixPath(path(found[2]))
+            mounts.append(_Mount(2 if found[3] else 1, group, folder))
+    return tuple(mounts)
+
+
+def _watch_cpus() -> dict[int, _Ticks]:
+    before = _cpu_ticks()
+    time.sleep(_LOAD_SECONDS)
+    after = _cpu_ticks()
+    return {
+        cpu: _Ticks(*(end - start for start, end in zip(before[cpu], after[cpu], strict=True)))
+        for cpu in sorted(before.keys() & after.keys() & usable_cpus())
+    }
+
+
+def _cpu_ticks() -> dict[int, _Ticks]:
+    """The columns after these eight are guests' time, which the first two include."""
+    found = {}
+    for line in _lines("proc/stat"):
+        if not line.startswith("cpu"):
+            break
+        if row := re.match(r"cpu(\d+)((?: +\d+){8})", line):
+            user, nice, kernel, idle, io_wait, irq, soft_irq, stolen = map(int, row[2].split())
+            # The kernel moves time between idle and I/O wait, so only their sum is steady.
+            busy = user + nice + kernel + irq + soft_irq
+            found[int(row[1])] = _Ticks(busy, idle + io_wait, stolen)
+    return found
+
+
+def _lines(path: str) -> Iterator[str]:
+    """One by one: freeing the whole of a long text would raise malloc's thresholds."""
+    with contextlib.suppress(OSError), (ROOT / path).open(errors="replace") as lines:
+        yield from (line.rstrip("\n") for line in lines)
 
 
 def _read(path: str) -> str:

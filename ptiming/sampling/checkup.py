@@ -14,7 +14,9 @@ from ptiming.torch_adapter.loaded import loaded_torch, torch_threads, torch_vers
 
 
 def examine_host() -> HostFacts:
-    load, clock = system.load(), core.clock()  # Before torch has threads to add to it.
+    # Before torch adds threads to the load, or its OpenMP binds this one to a single core.
+    load, clock = system.load(), core.clock()
+    cores, governors = len(system.usable_cpus()), system.governors()
     with contextlib.suppress(ImportError, OSError):
         importlib.import_module("torch")
     return HostFacts(
@@ -22,10 +24,10 @@ def examine_host() -> HostFacts:
         resolution_ns=clock.resolution_ns,
         floor_ns=clock.floor_ns,
         counters=tuple(core.working_counters()),
-        cores=len(system.usable_cpus()),
+        cores=cores,
         quota_cores=system.quota_cores(),
         load=load,
-        governors=system.governors(),
+        governors=governors,
         torch=torch_version(),
         threads=torch_threads(),
         allocator=system.allocator(),

@@ -9,6 +9,7 @@ import sys
 import pytest
 from _pytest.runner import runtestprotocol
 
+from ptiming.probes.system import usable_cpus
 from tests.cuda.controls import Double
 from tests.cuda.fake_torch import FakeTorch
 from tests.cuda.program import Program
@@ -57,7 +58,7 @@ def double(monkeypatch):
     if "PTIMING_DOUBLE" not in os.environ:
         pytest.skip("needs the doubles: run python -m tests.cuda")
     # On its virtual time, the real machine's load would pass for cpu-contention.
-    monkeypatch.setattr("ptiming.probes.system.busy_ns", lambda: 1)
+    monkeypatch.setattr("ptiming.probes.system.busy_ns", lambda: dict.fromkeys(usable_cpus(), 1))
     machine = Double(os.environ["PTIMING_DOUBLE"])
     yield machine
     assert machine.violations() == ""
