@@ -18,7 +18,7 @@ from ptiming.timers.spans import shared_gpu
 from ptiming.timers.workload import Subject, Workload
 from ptiming.torch_adapter.cuda import current_stream
 
-__all__ = ["Clocks", "EventTimer", "clocks", "flush_l2", "is_capturing", "warm_allocator"]
+__all__ = ["EventTimer", "clocks", "flush_l2", "is_capturing", "warm_allocator"]
 
 _Timer = TypeVar("_Timer", bound="EventTimer")
 

@@ -1,8 +1,10 @@
 """What the CUDA layer asks of torch, against the installed one. It needs no GPU."""
 
+import contextlib
 import importlib
 import inspect
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,9 +12,18 @@ import pytest
 import torch
 
 import ptiming
-from ptiming.torch_adapter.cuda_graphs import awaits_backward, watching_cuda_graphs
+from ptiming.probes.reachable import reachable
+from ptiming.torch_adapter.cuda import uses_tf32
+from ptiming.torch_adapter.cuda_graphs import (
+    awaits_backward,
+    counting_recordings,
+    marking_steps,
+    watching_cuda_graphs,
+)
+from ptiming.torch_adapter.inheritance import bequeath, inherit
+from ptiming.torch_adapter.settings import torch_settings
 from tests.cuda import fake_torch
-from tests.helpers import codes, run_python
+from tests.helpers import codes
 
 
 def leaves(namespace, path=()):
@@ -46,43 +57,87 @@ def test_a_pending_backward_has_that_name():
     assert not awaits_backward()
 
 
+def test_another_thread_may_ask_for_a_pending_backward(monkeypatch):
+    importlib.import_module("torch._inductor.cudagraph_trees")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(awaits_backward).result() is False
+
+
+def test_runs_that_end_in_the_order_begun_leave_torch_as_it_was():
+    from torch._inductor.cudagraph_trees import MarkStepBox
+
+    before = dict(vars(torch.cuda.CUDAGraph))
+    runs = [contextlib.ExitStack(), contextlib.ExitStack()]
+    for run in runs:
+        run.enter_context(counting_recordings(True))
+        mark = run.enter_context(marking_steps())
+        mark()
+    for run in runs:
+        assert vars(torch.cuda.CUDAGraph)["capture_begin"] is not before["capture_begin"]
+        mark()
+        run.close()
+    assert (dict(vars(torch.cuda.CUDAGraph)), MarkStepBox.mark_step_counter) == (before, 0)
+
+
+def test_a_child_would_choose_the_same_gpu_kernels():
+    cuda, cudnn = torch.backends.cuda, torch.backends.cudnn
+
+    def change(on):
+        cudnn.allow_tf32, cudnn.enabled, cudnn.deterministic = not on, not on, on
+        torch.use_deterministic_algorithms(on, warn_only=on)
+        cuda.enable_flash_sdp(not on)
+
+    try:
+        change(True)
+        settings, inheritance = torch_settings(), bequeath()["torch"]
+        change(False)
+        assert bequeath()["torch"].keys() == {"threads"}
+        inherit("torch", inheritance)
+        assert torch_settings() == settings
+        assert torch.is_deterministic_algorithms_warn_only_enabled()
+    finally:
+        change(False)
+
+
 def test_the_allocators_statistics_have_those_names():
     for name in "num_device_alloc", "num_device_free", "num_alloc_retries", "reserved_bytes.{all":
         assert name in torch.cuda.memory_stats.__doc__
     assert "cudaMallocAsync" in torch.cuda.get_allocator_backend.__doc__
 
 
-def test_inductors_reason_for_a_skip_is_read_and_still_logged(caplog):
+@pytest.mark.parametrize("leads", [1, 2])
+def test_inductors_reason_for_a_skip_is_read_and_still_logged(caplog, leads):
     from torch._dynamo.utils import counters
     from torch._inductor.cudagraph_utils import log_cudagraph_skip_and_bump_counter
 
+    message = "skipping cudagraphs due to " * leads + "cpu device (x). Found from"
     logger = logging.getLogger(fake_torch.SKIP_LOG)
     logger.addHandler(caplog.handler)
     with watching_cuda_graphs() as seen:
-        log_cudagraph_skip_and_bump_counter("skipping cudagraphs due to cpu device (x). Found from")
+        log_cudagraph_skip_and_bump_counter(message)
     logger.removeHandler(caplog.handler)
     del counters["inductor"]["cudagraph_skips"]
     assert (seen.skip_reason, logger.filters) == ("cpu device (x)", [])
     assert "cpu device" in caplog.text
 
 
-def test_tf32_is_read_under_both_generations_of_its_settings():
-    source = """
-        import torch
-        from ptiming.probes.reachable import reachable
-        from ptiming.torch_adapter.cuda import uses_tf32
-        linear, conv = torch.nn.Linear(1, 1), torch.nn.Sequential(torch.nn.Conv1d(1, 1, 1))
-        def show():
-            print(*(int(uses_tf32(reachable(call))) for call in (linear, lambda: conv(0))), sep="")
-        show()
-        torch.cuda.is_initialized = lambda: True
-        show()
+def test_tf32_is_read_under_both_generations_of_its_settings(monkeypatch):
+    linear, conv = torch.nn.Linear(1, 1), torch.nn.Sequential(torch.nn.Conv1d(1, 1, 1))
+
+    def answers():
+        return [uses_tf32(reachable(call)) for call in (linear, lambda: conv(0))]
+
+    assert answers() == [False, False]
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    assert answers() == [False, True]
+    try:
         torch.backends.cudnn.allow_tf32 = False
-        show()
+        assert answers() == [False, False]
         torch.backends.cuda.matmul.fp32_precision = "tf32"
-        show()
-    """
-    assert run_python(source).split() == ["00", "01", "00", "11"]
+        assert answers() == [True, True]
+    finally:
+        torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.fp32_precision = True, "none"
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ constexpr Result kMisalignedAddress = 716;    // CUDA_ERROR_MISALIGNED_ADDRESS
 constexpr Result kInvalidAddressSpace = 717;  // CUDA_ERROR_INVALID_ADDRESS_SPACE
 constexpr Result kInvalidPc = 718;            // CUDA_ERROR_INVALID_PC
 constexpr Result kLaunchFailed = 719;         // CUDA_ERROR_LAUNCH_FAILED
+constexpr Result kSystemNotReady = 802;       // CUDA_ERROR_SYSTEM_NOT_READY
 constexpr Result kDriverMismatch = 803;       // CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
 constexpr Result kCompatUnsupported = 804;    // CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE
 constexpr Result kNotInCapture = 900;         // CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED

@@ -23,10 +23,12 @@ class ClockProbe {
 
   // Nothing if the device's timer stood still, or the probe was moved to another SM.
   [[nodiscard]] std::optional<double> measure_mhz() {
+    // First, since it refuses a forked child, where the lock may be held by a thread that is gone.
+    const Context::Scope api(kernels_.context());
     const std::scoped_lock one_at_a_time(mutex_);
     constexpr long long kSpanNs = 100'000;
     kernels_.launch(kernel_, Grid{}, stream_.get(), words_.on_device(), kSpanNs);
-    kernels_.context().enter()->synchronize_stream(stream_.get());
+    api->synchronize_stream(stream_.get());
     if (words_->ns <= 0 || words_->cycles <= 0) {
       return std::nullopt;
     }

@@ -38,6 +38,9 @@ const char* known_cause(Result result) {
     case kLaunchFailed:
       return "a kernel failed, and CUDA is unusable until the process restarts; run with "
              "CUDA_LAUNCH_BLOCKING=1 to find which";
+    case kSystemNotReady:
+      return "the GPUs are not ready; a machine with NVSwitches needs nvidia-fabricmanager to run, "
+             "in the driver's version";
     case kDriverMismatch:
     case kCompatUnsupported:
       return "libcuda.so.1 does not match the kernel's NVIDIA driver; reboot after an upgrade, or "

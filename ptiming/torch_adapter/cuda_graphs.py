@@ -6,6 +6,7 @@ moved, nothing is seen to ask.
 
 import contextlib
 import functools
+import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,7 +17,9 @@ from ptiming.torch_adapter.loaded import loaded_torch
 
 _TREES = "torch._inductor.cudagraph_trees"
 _LOG = "torch._inductor.cudagraph_utils.__cudagraphs"
-_SKIPPING = "skipping cudagraph"
+# Inductor puts this before its reasons, some of which begin with it already.
+_SKIPPING = re.compile(r"(?:(?:skipping|disabling) cudagraphs? (?:for backward )?due to )+")
+_were_steps_unmarked: list[bool] = []  # One for each run that marks them, in the order begun.
 
 
 @dataclass
@@ -69,18 +72,21 @@ def awaits_backward() -> bool:
         return False
     indices = range(loaded_torch().cuda.device_count())
     managers = (trees.get_manager(index, create_if_none_exists=False) for index in indices)
-    return any(getattr(one, "running_forwards_with_pending_backwards", False) for one in managers)
+    try:
+        return any(getattr(m, "running_forwards_with_pending_backwards", False) for m in managers)
+    except AssertionError:  # torch 2.11, on a thread other than the one that loaded the module.
+        return False
 
 
 @contextlib.contextmanager
 def marking_steps() -> Iterator[Callable[[], object]]:
     """Gives cudagraph_mark_step_begin, whose first use would change all later calls for good."""
     box = sys.modules[_TREES].MarkStepBox
-    was_unused = box.mark_step_counter == 0
+    _were_steps_unmarked.append(box.mark_step_counter == 0)
     try:
         yield loaded_torch().compiler.cudagraph_mark_step_begin
     finally:
-        if was_unused:
+        if _were_steps_unmarked.pop() and not _were_steps_unmarked:
             box.mark_step_counter = 0
 
 
@@ -111,7 +117,10 @@ def _spying(owner: object, name: str, tell: Callable[..., None]) -> Iterator[Non
     try:
         yield
     finally:
-        setattr(owner, name, original)
+        # Experiments and threads end in any order, so whichever is outermost takes the others off.
+        vars(spy)["has_ended"] = True
+        while getattr(outermost := getattr(owner, name), "has_ended", False) is True:
+            setattr(owner, name, outermost.__wrapped__)
 
 
 @contextlib.contextmanager
@@ -121,8 +130,8 @@ def _reading_skips(seen: GraphActivity) -> Iterator[None]:
 
     def read(record: logging.LogRecord) -> bool:
         line = record.getMessage().partition("\n")[0]
-        if line.startswith(_SKIPPING) and not seen.skip_reason:
-            seen.skip_reason = line.partition(" due to ")[2].partition("Found from")[0].strip(". ")
+        if (lead := _SKIPPING.match(line)) and not seen.skip_reason:
+            seen.skip_reason = line[lead.end() :].partition("Found from")[0].strip(". ")
         return True
 
     logger = logging.getLogger(_LOG)

@@ -24,6 +24,8 @@ def accelerator_kinds() -> tuple[str, ...]:
 
 def device_count(kind: str) -> int:
     backend = getattr(loaded_torch(), kind, None)
+    if kind == "cuda" and getattr(backend, "_is_in_bad_fork", bool)():
+        return 0  # It remembers its parent's count, and can use none of them.
     return int(backend.device_count()) if backend is not None and backend.is_available() else 0
 
 

@@ -14,6 +14,7 @@ Inheritance: TypeAlias = dict[str, dict[str, Any]]
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 _CONFIGS = ("torch._dynamo.config", "torch._inductor.config", "torch._functorch.config")
 _SET_BY_TORCH = ("compile_threads",)
+_ATTENTION_KERNELS = ("flash", "mem_efficient", "cudnn", "math")
 _entered = contextlib.ExitStack()  # For the life of the child.
 
 
@@ -29,6 +30,20 @@ def _backend(owner: str, name: str, stock: object) -> _Setting:
         lambda torch: getattr(getattr(torch.backends, owner), name),
         lambda torch, value: setattr(getattr(torch.backends, owner), name, value),
     )
+
+
+def _attention(kind: str) -> _Setting:
+    return _Setting(
+        True,
+        lambda torch: getattr(torch.backends.cuda, f"{kind}_sdp_enabled")(),
+        lambda torch, on: getattr(torch.backends.cuda, f"enable_{kind}_sdp")(on),
+    )
+
+
+def _determinism(torch: Any) -> str:
+    if not torch.are_deterministic_algorithms_enabled():
+        return "off"
+    return "warn" if torch.is_deterministic_algorithms_warn_only_enabled() else "raise"
 
 
 def _autocast(kind: str) -> _Setting:
@@ -94,15 +109,24 @@ _SETTINGS = _MODES | {
         False, lambda _: sys.float_info.min / 2 == 0, lambda torch, on: torch.set_flush_denormal(on)
     ),
     "deterministic algorithms": _Setting(
-        False,
-        lambda torch: torch.are_deterministic_algorithms_enabled(),
-        lambda torch, on: torch.use_deterministic_algorithms(on),
+        "off",
+        _determinism,
+        lambda torch, how: torch.use_deterministic_algorithms(True, warn_only=how == "warn"),
     ),
     "matmul precision": _Setting(
         "highest", _matmul_precision, lambda torch, name: torch.set_float32_matmul_precision(name)
     ),
     "cudnn.benchmark": _backend("cudnn", "benchmark", False),
+    "cudnn.deterministic": _backend("cudnn", "deterministic", False),
+    "cudnn.enabled": _backend("cudnn", "enabled", True),
+    # Only the newer name can always be read, and only the older one sets both.
+    "cuDNN's TF32": _Setting(
+        True,
+        lambda torch: torch.backends.cudnn.conv.fp32_precision == "tf32",
+        lambda torch, on: setattr(torch.backends.cudnn, "allow_tf32", on),
+    ),
     "mkldnn.enabled": _backend("mkldnn", "enabled", True),
+    **{f"{kind} attention": _attention(kind) for kind in _ATTENTION_KERNELS},
 }
 
 

@@ -120,6 +120,7 @@ class FakeTorch:
 
         cuda = SimpleNamespace(
             CUDAGraph=CUDAGraph,
+            _is_in_bad_fork=lambda: False,
             current_device=lambda: self.device,
             current_stream=lambda device: SimpleNamespace(cuda_stream=stream_of(device)),
             device_count=lambda: self.gpu["gpus"],

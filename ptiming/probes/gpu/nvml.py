@@ -90,8 +90,10 @@ class Nvml:
             lambda api: api.nvmlDeviceGetProcessUtilization(self._gpu, self._since_us)
         )
         busy = {sample.pid for sample in samples or () if sample.smUtil > 0}
-        if samples and os.getpid() in {process.pid for process in listed}:
-            return others, len(busy - {os.getpid()})
+        # A driver can give a container's numbers in the list, and the host's in the samples.
+        own, known = os.getpid(), {process.pid for process in listed}
+        if samples and own in known and (own in busy or busy <= known):
+            return others, len(busy - {own})
         return others, len(busy) - 1 if len(busy) > 1 else None
 
     def _find(self, gpu: core.GpuIdentity) -> None:
