@@ -4,7 +4,6 @@ import ctypes.util
 import platform
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -18,7 +17,6 @@ needs_doubles = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="NVIDIA's wheels are for x86"
 )
 needs_no_driver = pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="there is one")
-SUITES = sorted(path.name for path in Path(__file__).with_name("cuda").glob("test_*.py"))
 
 
 @pytest.fixture(scope="module")
@@ -29,27 +27,20 @@ def built():
 @pytest.mark.slow
 @needs_doubles
 @pytest.mark.parametrize(
-    ("suite", "extension"),
+    ("extension", "arguments"),
     [
-        *((f"cuda/{name}", "virtual-clock") for name in SUITES),
-        ("test_native.py", "real-clock"),
+        ("virtual-clock", ["tests/cuda"]),
+        ("real-clock", ["tests/test_native.py"]),
+        (None, ["tests/cuda/test_conformance.py", "-k", "ratio or capture or fork"]),
     ],
+    ids=["the CUDA tests", "the loop's tests", "the installed extension"],
 )
-def test_under_the_sanitizers(built, suite, extension):
-    arguments = ["-q", f"tests/{suite}"]
+def test_under_the_sanitizers(built, extension, arguments):
     done = run_on_double(
-        built, arguments, extension, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        built, ["-q", *arguments], extension, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
     assert done.returncode == 0, done.stdout
     assert " passed" in done.stdout
-
-
-@pytest.mark.slow
-@needs_doubles
-def test_the_installed_extension_drives_the_double_too(built):
-    arguments = ["-q", "tests/cuda/test_conformance.py", "-k", "ratio or capture or fork"]
-    done = run_on_double(built, arguments, None, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    assert done.returncode == 0, done.stdout
 
 
 @needs_no_driver

@@ -60,7 +60,9 @@ def sanitizer_environment():
     # The runtime must find libstdc++ at start-up, or the first C++ exception aborts.
     preloads = [_output(f"-print-file-name={name}") for name in ("libasan.so", "libstdc++.so")]
     # Python itself frees little at exit. The double counts the handles that matter.
-    return {"LD_PRELOAD": " ".join(preloads), "ASAN_OPTIONS": "detect_leaks=0"}
+    # Each fork copies the tables of the quarantine's pages, which are 256 MB by default.
+    options = "detect_leaks=0:quarantine_size_mb=16:malloc_context_size=8"
+    return {"LD_PRELOAD": " ".join(preloads), "ASAN_OPTIONS": options}
 
 
 def _flags():
@@ -78,6 +80,9 @@ def _flags():
 def _compile(source, flags):
     # The machine runs at every reading of the clock. The extension is slow to optimise.
     flags = [*flags, "-O1"] if source.parent == DOUBLE else [*flags, "-fvisibility=hidden"]
+    # The doubles need only catch our misuse of memory, but kernels.cpp holds the shipped kernels.
+    if source.parent == DOUBLE and source.name != "kernels.cpp":
+        flags.append("-fno-sanitize=undefined")
     digest = hashlib.sha256((_output(*flags, "-E", source) + str(flags)).encode()).hexdigest()
     target = OUT / f"{source.stem}-{digest[:16]}.o"
     if not target.exists():

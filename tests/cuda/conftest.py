@@ -1,6 +1,8 @@
 """Each test here gets a process of its own, forked before CUDA has started."""
 
 import ctypes
+import gc
+import importlib
 import json
 import os
 import signal
@@ -15,6 +17,7 @@ from tests.cuda.fake_torch import FakeTorch
 from tests.cuda.program import Program
 
 _MOST_SECONDS = 120
+_SLOW_TO_IMPORT = ("numpy", "ptiming", "pynvml", "rich")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -22,27 +25,26 @@ def pytest_runtest_protocol(item):
     hooks, config = item.ihook, item.config
     hooks.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     sys.stdout.flush()
+    gc.freeze()  # Or each child's collector would copy every page of ours.
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         signal.alarm(_MOST_SECONDS)
-        reports = runtestprotocol(item, log=False)
+        reports = [
+            hooks.pytest_report_to_serializable(config=config, report=report)
+            for report in runtestprotocol(item, log=False)
+        ]
         with os.fdopen(writing, "w") as pipe:
-            json.dump(
-                [
-                    hooks.pytest_report_to_serializable(config=config, report=report)
-                    for report in reports
-                ],
-                pipe,
-            )
+            json.dump([reports, list(sys.modules)], pipe)
         ctypes.CDLL(None).exit(0)  # Skips pytest's own ending, and not C++'s destructors.
     os.close(writing)
     with os.fdopen(reading) as pipe:
         text = pipe.read()
     if (status := os.waitpid(child, 0)[1]) == 0:
-        reports = [
-            hooks.pytest_report_from_serializable(config=config, data=data)
-            for data in json.loads(text)
-        ]
+        sent, modules = json.loads(text)
+        reports = [hooks.pytest_report_from_serializable(config=config, data=data) for data in sent]
+        for name in modules:  # So that the next child need not.
+            if name not in sys.modules and name.partition(".")[0] in _SLOW_TO_IMPORT:
+                importlib.import_module(name)
     else:
         death = f"the process crashed or hung: status {os.waitstatus_to_exitcode(status)}"
         reports = [pytest.TestReport(item.nodeid, item.location, {}, "failed", death, "call")]

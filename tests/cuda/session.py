@@ -13,6 +13,7 @@ def run_on_double(built, arguments, core="virtual-clock", **options):
 
     environment = os.environ | sanitizer_environment()
     environment |= {"PTIMING_DOUBLE": str(built), "LD_LIBRARY_PATH": str(built / "cuda-13.0")}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     extension = str(built / core / "_core.so") if core else ""
     command = [sys.executable, "-m", __name__, extension, "-p", "no:cacheprovider", *arguments]
     return subprocess.run(command, env=environment, cwd=ROOT, text=True, **options)

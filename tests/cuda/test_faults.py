@@ -12,6 +12,7 @@ from ptiming.cli import main
 from ptiming.timers import calibration
 from tests.cuda.fake_torch import FakeTorch
 from tests.cuda.program import Program
+from tests.cuda.saboteur import Saboteur
 from tests.helpers import codes, prose
 
 
@@ -35,6 +36,7 @@ TOOLS = (
         ("13.0", 34, r"the toolkit's stub.*error 34 from cuInit"),
         ("13.0", 100, "sees no GPU; check CUDA_VISIBLE_DEVICES"),
         ("13.0", 46, "exclusive mode"),
+        ("13.0", 802, "needs nvidia-fabricmanager"),
         ("13.0", 803, "does not match the kernel's NVIDIA driver"),
         (
             "13.0",
@@ -62,6 +64,17 @@ def test_a_fork_before_our_first_use_is_named_too(cuda):
         with contextlib.suppress(BaseException):
             with pytest.raises(RuntimeError, match="forked after CUDA had started"):
                 ptiming.cuda.clocks()
+            os._exit(0)
+        os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_forked_torch_that_still_counts_its_gpus_is_not_believed(torch):
+    if (child := os.fork()) == 0:
+        torch.module.cuda._is_in_bad_fork = lambda: True
+        with contextlib.suppress(BaseException):
+            with pytest.raises(ValueError, match="forked after CUDA had started"):
+                ptiming.measure(pytest.fail, device="cuda")
             os._exit(0)
         os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
@@ -226,7 +239,7 @@ def the_tools(gpu, _):
         (the_tools, None, "another"),
     ],
 )
-def test_a_failure_at_each_call_in_turn(gpu, cuda, monkeypatch, scenario, clock, current):
+def test_a_failure_at_each_call_site_in_turn(gpu, cuda, monkeypatch, scenario, clock, current):
     monkeypatch.setattr(calibration, "_EMPTY_PAIRS", 4)
     monkeypatch.setattr(calibration, "_GROWING_PAIRS", 2)
     if current == "another":  # So that every call of ours pushes and pops.
@@ -241,22 +254,19 @@ def test_a_failure_at_each_call_in_turn(gpu, cuda, monkeypatch, scenario, clock,
         )
     context = other.context if current == "another" else cuda.context
     core.started_gpus()
-    before, handles = gpu["calls"], gpu["handles"]
-    scenario(gpu, clock)
-    calls, errors = gpu["calls"] - before, 0
+    handles, saboteur, errors = gpu["handles"], Saboteur(gpu), 0
 
-    for failing in range(1, calls + 1):
-        gpu.set(fail_at_call=gpu["calls"] + failing)
+    for victim in saboteur.runs():
         try:
-            result = scenario(gpu, clock)
-            assert clock is None or result.speedup == pytest.approx(2, rel=0.03), failing
+            with saboteur:
+                result = scenario(gpu, clock)
+            assert clock is None or result.speedup == pytest.approx(2, rel=0.03), victim
         except (RuntimeError, ValueError) as error:
             errors += 1
-            assert "(CUDA_ERROR_999 from cu" in str(error), failing  # noqa: PT017
-        gpu.set(fail_at_call=0)
+            assert "(CUDA_ERROR_999 from cu" in str(error), victim  # noqa: PT017
         state = gpu["handles"], gpu.held_streams(), gpu.context_depth(), cuda.current_context()
-        assert state == (handles, 0, 1, context), failing
-    assert 0 < errors < calls
+        assert state == (handles, 0, 1, context), victim
+    assert 20 < errors < len(saboteur.failed)
 
 
 def doctor(capsys, monkeypatch):

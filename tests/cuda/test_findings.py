@@ -7,6 +7,7 @@ import pytest
 
 import ptiming
 from ptiming.data.samples import Role
+from ptiming.isolation.casebook import Allowance
 from tests.helpers import codes, holds, prose
 
 IDLE, APPLICATION_CLOCKS, POWER_CAP, SOFTWARE_THERMAL, POWER_BRAKE = 0x1, 0x2, 0x4, 0x20, 0x80
@@ -159,6 +160,7 @@ def test_a_clock_that_recovers_from_throttling_is_not_called_unsettled(gpu):
         ({"idle_processes": 1, "nvml_has_our_pids": 0}, "NVML cannot say how busily"),
         ({"idle_processes": 1, "nvml_has_utilisation": 0}, "NVML cannot say how busily"),
         ({"busy_processes": 1, "mig": 1}, "1 other process computed"),
+        ({"idle_processes": 1, "nvml_sample_pid_shift": 10**7}, "NVML cannot say how busily"),
         ({"idle_processes": 1}, None),
         ({"nvml_has_our_pids": 0}, None),
     ],
@@ -293,6 +295,7 @@ def test_diagnose_counts_the_misses_that_a_step_causes(torch, gpu, monkeypatch):
     def waiting(seconds, *_):
         return lambda: gpu.host(seconds)
 
+    monkeypatch.setattr(Allowance.__init__, "__defaults__", (lambda: gpu.seconds,))
     for name in "sleeping", "spinning":
         monkeypatch.setattr(f"ptiming.isolation.diagnose.gap.{name}", waiting)
     result = ptiming.diagnose(call, between=torch.empty_cache, budget=1)

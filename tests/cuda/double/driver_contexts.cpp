@@ -1,6 +1,8 @@
 // libcuda.so.1: starting, devices and contexts.
+#include <execinfo.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -42,6 +44,22 @@ CUresult describe(CUresult error, const char** text, const char* prefix) {
   return CUDA_SUCCESS;
 }
 
+// The saboteur hears where the call comes from, as a hash of the return addresses.
+bool is_sabotaged() {
+  static const std::int64_t& saboteur = knob("saboteur");
+  if (saboteur == 0) {
+    return false;
+  }
+  std::array<void*, 16> frames{};
+  backtrace(frames.data(), static_cast<int>(frames.size()));
+  std::uintptr_t site = 0;
+  for (void* frame : frames) {
+    site = (site * 1'000'003) + reinterpret_cast<std::uintptr_t>(frame);
+  }
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<bool (*)(std::uintptr_t)>(saboteur)(site);
+}
+
 }  // namespace
 
 CUresult simulated::call(const Body& body) {
@@ -49,7 +67,7 @@ CUresult simulated::call(const Body& body) {
   if (initialised_in != getpid()) {
     return CUDA_ERROR_NOT_INITIALIZED;
   }
-  return ++knob("calls") == knob("fail_at_call") ? CUDA_ERROR_UNKNOWN : body();
+  return is_sabotaged() ? CUDA_ERROR_UNKNOWN : body();
 }
 
 CUresult simulated::call_to_free(const Body& body) {

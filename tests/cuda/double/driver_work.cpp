@@ -293,7 +293,7 @@ CUresult cuMemHostAlloc(void** memory, std::size_t bytes, unsigned flags) {
 }
 
 CUresult cuMemFreeHost(void* memory) {
-  if (knob("fail_at_call") == 0 && is_in_use(memory)) {
+  if (knob("saboteur") == 0 && is_in_use(memory)) {
     violate("host memory was freed under a kernel");
   }
   return deallocate(memory);

@@ -58,7 +58,7 @@ std::int64_t& knob(const std::string& name) {
       {"gpus", 1},
       {"init_error", 0},
       {"ptx_error", 0},
-      {"fail_at_call", 0},  // Counted as "calls" are.
+      {"saboteur", 0},  // The address of a function that says whether a call is to fail.
       {"fail_events", 0},
       {"launches_block", 0},
       {"queue_depth", 1000},
@@ -80,12 +80,12 @@ std::int64_t& knob(const std::string& name) {
       {"nvml_lists_processes", 1},
       {"nvml_has_our_pids", 1},
       {"nvml_has_utilisation", 1},
+      {"nvml_sample_pid_shift", 0},  // From the numbers in the list of processes.
       {"mig", 0},
       {"reasons", 0},
       {"idle_processes", 0},
       {"busy_processes", 0},
       // Counts.
-      {"calls", 0},
       {"initialised", 0},
       {"handles", 0},
       {"events_created", 0},

@@ -62,14 +62,14 @@ std::vector<unsigned> process_ids() {
 }
 
 template <typename Entry, typename Fill>
-nvmlReturn_t list(Entry* entries, unsigned* count, const Fill& fill) {
-  const std::vector<unsigned> ids = process_ids();
+nvmlReturn_t list(const std::vector<unsigned>& ids, Entry* entries, unsigned* count,
+                  const Fill& fill) {
   const bool fits = entries != nullptr && *count >= ids.size();
   *count = ids.size();
   for (std::size_t i = 0; fits && i < ids.size(); ++i) {
     entries[i] = Entry{};
     entries[i].pid = ids[i];
-    fill(entries[i], static_cast<int>(i));
+    fill(entries[i]);
   }
   return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
@@ -156,7 +156,7 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned*
       *count = 0;
       return NVML_SUCCESS;
     }
-    return list(processes, count, [](nvmlProcessInfo_t&, int) {});
+    return list(process_ids(), processes, count, [](nvmlProcessInfo_t&) {});
   });
 }
 
@@ -167,8 +167,11 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t /*device*/,
     if (knob("nvml_has_utilisation") == 0) {
       return NVML_ERROR_NOT_SUPPORTED;
     }
-    return list(samples, count, [](nvmlProcessUtilizationSample_t& sample, int place) {
-      sample.smUtil = place <= knob("busy_processes") ? 40 : 0;
+    std::vector<unsigned> ids = process_ids();
+    ids.resize(1 + knob("busy_processes"));  // An idle process has no sample.
+    return list(ids, samples, count, [](nvmlProcessUtilizationSample_t& sample) {
+      sample.pid += knob("nvml_sample_pid_shift");
+      sample.smUtil = 40;
     });
   });
 }
