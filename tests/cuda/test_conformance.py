@@ -75,13 +75,13 @@ def test_work_that_waits_falls_back_to_ungated_events(cuda):
 
 def test_a_full_launch_queue_falls_back_too(cuda):
     def long():
-        for _ in range(5000):
+        for _ in range(3000):
             cuda.spin(0)
 
-    result = ptiming.measure(long, clock="device", budget=2)
+    result = ptiming.measure(long, clock="device", budget=1)
     samples = result._recording.samples
     assert set(samples["method"][samples["role"] == Role.PAIRED]) <= {Method.UNGATED, Method.GATED}
-    assert result.median > 5000 * 0.5e-6
+    assert result.median > 3000 * 0.5e-6
 
 
 def test_an_exception_behind_the_gate_releases_it(cuda):

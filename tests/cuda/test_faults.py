@@ -231,15 +231,14 @@ def the_tools(gpu, _):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "clock", "current"),
+    ("scenario", "clocks", "current"),
     [
-        (a_comparison, "device", "ours"),
-        (a_comparison, "wall", "ours"),
-        (the_tools, None, "ours"),
-        (the_tools, None, "another"),
+        (a_comparison, ["device", "wall"], "ours"),
+        (the_tools, [None], "ours"),
+        (the_tools, [None], "another"),
     ],
 )
-def test_a_failure_at_each_call_site_in_turn(gpu, cuda, monkeypatch, scenario, clock, current):
+def test_a_failure_at_each_call_site_in_turn(gpu, cuda, monkeypatch, scenario, clocks, current):
     monkeypatch.setattr(calibration, "_EMPTY_PAIRS", 4)
     monkeypatch.setattr(calibration, "_GROWING_PAIRS", 2)
     if current == "another":  # So that every call of ours pushes and pops.
@@ -256,7 +255,7 @@ def test_a_failure_at_each_call_site_in_turn(gpu, cuda, monkeypatch, scenario, c
     core.started_gpus()
     handles, saboteur, errors = gpu["handles"], Saboteur(gpu), 0
 
-    for victim in saboteur.runs():
+    for clock, victim in ((clock, run) for clock in clocks for run in saboteur.runs()):
         try:
             with saboteur:
                 result = scenario(gpu, clock)

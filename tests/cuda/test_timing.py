@@ -182,7 +182,7 @@ def test_a_rare_timeout_is_counted_and_taken_again(gpu, cuda, cause):
 
 def test_a_side_that_often_waits_gives_the_gate_up(gpu, cuda):
     def every_other():
-        gpu.launch(100e-6)
+        gpu.launch(1e-3)
         if next(calls) % 2:
             cuda.synchronize()
 
