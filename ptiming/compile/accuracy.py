@@ -10,11 +10,13 @@ import numpy as np
 
 from ptiming._native import off_heap
 from ptiming.compile.distances import (
+    are_finite,
     chunks,
     differ_where_not_finite,
     distance,
     floats_of,
     is_like,
+    is_zero,
     pooled,
     share_unequal,
 )
@@ -60,7 +62,8 @@ def why_wrong(
         is_meant = kind != OUTPUTS and 0 < meant >= pooled(expected, given).relative
         is_sideways = functools.cache(functools.partial(_is_sideways, expected, given, 0.002))
         floats = dict(floats_of(expected))
-        largest = max((distance(one, one).rms_size for one in floats.values()), default=1)
+        sizes = (distance(one, one).rms_size for one in floats.values())
+        largest = 0 if kind == OUTPUTS else max(sizes, default=0)
         for path, leaf in expected.items():
             other = given[path]
             if path not in floats or not isinstance(other, Numbers):
@@ -109,7 +112,9 @@ def why_misshapen(eager: Results, found: Results, rule: Rule) -> str:
                 return f"{path} has shape {right.values.shape}, and {left.values.shape} in eager"
             if left.dtype != right.dtype and not rule.meant_error:
                 return f"{path} is {right.dtype}, and {left.dtype} in eager"
-            if form(left) == (left.values.shape, True) != form(right):
+            if not are_finite(left, right) and form(left) == (left.values.shape, True) != form(
+                right
+            ):
                 return f"{path} holds NaN or infinity where eager's does not"
     return ""
 
@@ -136,12 +141,13 @@ class _Judge:
         self._relative = self._absolute = rule.tolerance or 0.0
         if rule.tolerance is None:
             self._relative = _usual_tolerance(kind, eager.dtype)
-            floor = max(_SMALLEST_SCALE, _NOISE_IN_STATE * largest * (kind != OUTPUTS))
+            floor = max(_SMALLEST_SCALE, _NOISE_IN_STATE * largest)
             self._absolute = self._relative * min(max(self._apart.rms_size, floor), 1)
 
     @off_heap
     def is_close(self, allowed_error: float) -> bool:
-        if 0 < allowed_error >= self._apart.relative:
+        # No one element is further off than all of them together.
+        if 0 < allowed_error >= self._apart.relative or self._apart.error**0.5 <= self._absolute:
             return not differ_where_not_finite(self._eager, self._found)
         return all(
             np.allclose(found, eager, self._relative, self._absolute, equal_nan=True)
@@ -191,7 +197,9 @@ def aligned(kind: str, expected: Snapshot, given: Snapshot) -> Snapshot:
     if expected.keys() == given.keys():
         return given
     if kind != OUTPUTS:
-        return {path: given.get(path) or _zeros_like(leaf) for path, leaf in expected.items()}
+        extra = (path for path in given if kind == GRADIENTS and path not in expected)
+        paired = {path: given.get(path) or _zeros_like(leaf) for path, leaf in expected.items()}
+        return paired | {path: given[path] for path in extra if not is_zero(given[path])}
     paths = [path for path, leaf in expected.items() if isinstance(leaf, Numbers)]
     arrays = [leaf for leaf in given.values() if isinstance(leaf, Numbers)]
     if expected.keys() & given.keys() or not paths or len(paths) != len(arrays):

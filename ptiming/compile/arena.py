@@ -9,9 +9,10 @@ import torch
 
 from ptiming import timers
 from ptiming.compile.accuracy import BUFFERS, GRADIENTS, OUTPUTS, UPDATES, Results
-from ptiming.compile.belongings import Belongings, RandomState, has_changed, put_back
+from ptiming.compile.belongings import Belongings, RandomState, has_changed, learns, put_back
 from ptiming.compile.contender import Contender
 from ptiming.compile.copies import copy_of, functions_of, owner_of, tensors_of
+from ptiming.compile.custody import shielded
 from ptiming.compile.recipe import UNCOMPILED, Recipe
 from ptiming.compile.task import Task
 from ptiming.probes.outputs.copies import remember
@@ -43,11 +44,11 @@ class Arena:
         self._timer = timers.open_host_timer(given, task.device, "wall")
         held.callback(RandomState().restore)
         held.callback(remember(given.fixed_arguments))
-        held.enter_context(task.grad_mode())
+        shielded(lambda: held.enter_context(task.grad_mode()))
         owner = owner_of(task.model)
         shared = [task.model] if owner is None else functions_of(owner)
         self._belongings = Belongings(*shared, task.workload, *given.given)
-        held.enter_context(self._belongings.borrowed())
+        self._belongings.borrow(held, given.fixed_arguments)
 
         self._originals = tensors_of(owner)
         self._initial = self._with_borrowed(self._originals, self._belongings.values)
@@ -79,13 +80,13 @@ class Arena:
             eagers = self.tensors(self.eager)
             names = (self._originals.keys() & eagers.keys()) - set(self._changing)
             steady = [(self._originals[name], eagers[name]) for name in names]
-        return self._enter(Contender(name, recipe, self.task, copy_of(self.task.model, steady)))
+        return Contender(name, recipe, self.task, copy_of(self.task.model, steady), self._held)
 
     def reference(self) -> Contender:
         model = copy_of(self.task.model)
         if (owner := owner_of(model)) is not None:
             owner.double()
-        return self._enter(Contender("float64", self._in_float64, self.task, model))
+        return Contender("float64", self._in_float64, self.task, model, self._held)
 
     def tensors(self, side: Contender) -> dict[str, torch.Tensor]:
         return self._with_borrowed(tensors_of(side.owner), self._belongings.tensors)
@@ -153,12 +154,12 @@ class Arena:
             for name, tensor in tensors.items()
             if (gradient := _gradient(tensor)) is not None
         }
-        buffers = {f"the buffer {n}": copy_leaf(t) for n, t in changing.items() if not _learns(t)}
+        buffers = {f"the buffer {n}": copy_leaf(t) for n, t in changing.items() if not learns(t)}
         buffers |= {path: copy_leaf(self._arguments.get(path)) for path in self._written}
         updates = {
             f"the update of {name}": copy_leaf(tensor.detach() - self._initial[name].detach())
             for name, tensor in changing.items()
-            if _learns(tensor) and not gradients
+            if learns(tensor) and not gradients
         }
         outputs = {} if output is None else take_snapshot(output)
         return {OUTPUTS: outputs, GRADIENTS: gradients, BUFFERS: buffers, UPDATES: updates}
@@ -171,21 +172,13 @@ class Arena:
                 return name
         return ""
 
-    def _enter(self, contender: Contender) -> Contender:
-        self._held.callback(contender.close)
-        return contender
-
     def _with_borrowed(self, own: dict[str, Any], borrowed: dict[str, Any]) -> dict[str, Any]:
         mark = "the user's " if self._originals else ""
         return {**own, **{mark + name: tensor for name, tensor in borrowed.items()}}
 
 
-def _learns(tensor: torch.Tensor) -> bool:
-    return tensor.requires_grad and tensor.is_leaf
-
-
 def _gradient(tensor: torch.Tensor) -> torch.Tensor | None:
-    return tensor.grad if _learns(tensor) else None
+    return tensor.grad if learns(tensor) else None
 
 
 def _is_finite(tensor: torch.Tensor) -> bool:

@@ -2,17 +2,24 @@
 
 import contextlib
 import copy
+import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 
 from ptiming.compile.copies import tensors_of
+from ptiming.probes.outputs.copies import remember
+from ptiming.probes.outputs.snapshot import element_count
 from ptiming.probes.reachable import reachable
+from ptiming.probes.values import parts_of
 from ptiming.torch_adapter.devices import is_started
 from ptiming.torch_adapter.settings import is_module, is_optimizer, tensor_tables
+
+_ARRAYS = (torch.Tensor, np.ndarray)
+_MOST_LOOSE_ELEMENTS = 2**27
 
 
 class RandomState:
@@ -41,12 +48,12 @@ class RandomState:
 
 
 class Belongings:
-    """The weights, optimizers and inputs with gradients that some objects refer to."""
+    """The weights, optimizers and other tensors that some objects refer to."""
 
     def __init__(self, *roots: object) -> None:
         found: list[Any] = list(reachable(*roots, is_end=_is_belonging))
         named = [item for one in found if is_module(one) for item in tensors_of(one).items()]
-        leaves = [one for one in found if _gets_gradient(one)]
+        leaves = [one for one in found if learns(one)]
         named += [(f"input {index}", leaf) for index, leaf in enumerate(leaves)]
         self.tensors: dict[str, torch.Tensor] = {}
         for name, tensor in {id(tensor): (name, tensor) for name, tensor in named}.values():
@@ -61,23 +68,35 @@ class Belongings:
         self._tables += [group for one in self._optimizers for group in one.param_groups]
         self._tables += [vars(one) for one in found if _is_scheduler(one)]
 
-    @contextlib.contextmanager
-    def borrowed(self) -> Iterator[None]:
-        """Inside, they have no gradients, and optimizers work on copies of their state."""
-        with contextlib.ExitStack() as returns:
-            for table in self._tables:
-                returns.callback(table.update, dict(table))
-            for name, tensor in self.tensors.items():
-                if _gets_gradient(tensor):
-                    returns.callback(setattr, tensor, "grad", tensor.grad)
-                    tensor.grad = None
-                returns.callback(put_back, tensor, self.values[name])
-                returns.callback(_undo_cast, tensor, tensor.data)
-            for optimizer in self._optimizers:
-                returns.callback(setattr, optimizer, "state", optimizer.state)
-                weights = {id(weight): weight for weight in optimizer.state}
-                optimizer.state = copy.deepcopy(optimizer.state, weights)
-            yield
+        attributes = [value for layer in layers for value in vars(layer).values()]
+        self._arrays = [one for one in found + attributes if issubclass(type(one), _ARRAYS)]
+
+    def borrow(self, returns: contextlib.ExitStack, arguments: object) -> None:
+        """Until `returns` ends, they have no gradients, and optimizers have copies of their state.
+
+        The `arguments` are put back by others.
+        """
+        seen_to = {*map(id, self.tensors.values()), *map(id, parts_of(arguments, "").values())}
+        returns.callback(remember(_smallest(a for a in self._arrays if id(a) not in seen_to)))
+        for table in self._tables:
+            returns.callback(table.update, dict(table))
+        for name, tensor in self.tensors.items():
+            if learns(tensor):
+                returns.callback(setattr, tensor, "grad", tensor.grad)
+                tensor.grad = None
+            returns.callback(put_back, tensor, self.values[name])
+            returns.callback(_undo_cast, tensor, tensor.data)
+        for optimizer in self._optimizers:
+            returns.callback(setattr, optimizer, "state", optimizer.state)
+            weights = {id(weight): weight for weight in optimizer.state}
+            optimizer.state = copy.deepcopy(optimizer.state, weights)
+
+
+def _smallest(arrays: Iterable[object]) -> list[object]:
+    """A whole data set may be within reach."""
+    ordered = sorted(arrays, key=element_count)
+    totals = itertools.accumulate(map(element_count, ordered))
+    return ordered[: sum(total <= _MOST_LOOSE_ELEMENTS for total in totals)]
 
 
 def _undo_cast(tensor: torch.Tensor, data: torch.Tensor) -> None:
@@ -109,5 +128,5 @@ def _is_belonging(value: object) -> bool:
     return is_module(value) or is_optimizer(value) or issubclass(type(value), torch.Tensor)
 
 
-def _gets_gradient(value: Any) -> bool:
+def learns(value: Any) -> bool:
     return issubclass(type(value), torch.Tensor) and value.requires_grad and value.is_leaf

@@ -1,11 +1,12 @@
 """The variants that have names, and from what a user passes to a recipe for each name."""
 
+import contextlib
 import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -13,7 +14,7 @@ from ptiming.compile.copies import as_module
 from ptiming.compile.recipe import UNCOMPILED, Builder, Recipe, compiling, recipe_of
 from ptiming.compile.variant import Variant
 from ptiming.data.errors import nearest
-from ptiming.torch_adapter.compiling import ahead_of_time, dynamo, flags
+from ptiming.torch_adapter.compiling import UnavailableError, ahead_of_time, dynamo, flags
 
 MOST_VARIANTS = 1000
 
@@ -61,9 +62,12 @@ _NAMED: dict[str, Callable[[], Recipe]] = {
 
 def named(name: str) -> Recipe:
     """Letter case, hyphens and underscores do not count, so "AOTInductor" will do."""
-    modes = {mode: partial(compiling, mode=mode) for mode in flags.mode_options()}
-    backends = {one: partial(compiling, backend=one) for one in flags.backend_names()}
-    makers: dict[str, Callable[[], Recipe]] = {**backends, **modes, **_NAMED}
+    makers, modes = _NAMED, {}
+    if name not in makers:  # The lists of the others load the compiler, which takes seconds.
+        with contextlib.suppress(UnavailableError):
+            modes = {mode: partial(compiling, mode=mode) for mode in flags.mode_options()}
+        backends = {one: partial(compiling, backend=one) for one in flags.backend_names()}
+        makers = {**backends, **modes, **_NAMED}
     loosely = {_squeezed(known): make for known, make in makers.items()}
     if (make := makers.get(name) or loosely.get(_squeezed(name))) is None:
         raise ValueError(
@@ -71,7 +75,18 @@ def named(name: str) -> Recipe:
             f"{', '.join(_NAMED)}; the modes {', '.join(modes)}; and the back ends "
             f"{', '.join(flags.everyday_backend_names())}"
         )
-    return make()
+    try:
+        return make()
+    except (UnavailableError, ValueError) as error:  # This torch lacks a flag that it sets.
+        return _unavailable(error)
+
+
+def _unavailable(error: Exception) -> Recipe:
+    return Recipe(partial(_refuse, str(error)))
+
+
+def _refuse(reason: str, *_: object) -> NoReturn:
+    raise UnavailableError(reason)
 
 
 def recipes_for(variants: Any) -> dict[str, Recipe]:
@@ -117,6 +132,8 @@ def recipe_for(variant: Any, argument: str = "baseline") -> Recipe:
             return compiling(**variant)
         if isinstance(variant, Variant):
             return recipe_of(variant)
+    except UnavailableError as error:
+        return _unavailable(error)
     except (TypeError, ValueError) as error:
         raise type(error)(f"{argument}: {error}") from None
     if callable(variant) and not isinstance(variant, torch.nn.Module):

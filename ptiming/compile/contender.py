@@ -9,12 +9,13 @@ from typing import Any
 import torch
 
 from ptiming.compile.copies import StandIn, modules_in, owner_of, tensors_of, uncompiled
+from ptiming.compile.custody import shielded
 from ptiming.compile.recipe import Recipe
 from ptiming.compile.task import Task
 from ptiming.timers.scopes import Scope
 from ptiming.timers.workload import Subject
 from ptiming.torch_adapter.compiler import is_dynamo_loaded
-from ptiming.torch_adapter.compiling import UnavailableError, flags
+from ptiming.torch_adapter.compiling import UnavailableError, dynamo, flags
 from ptiming.torch_adapter.compiling.autograd import CompiledBackward
 from ptiming.torch_adapter.compiling.code_cache import CodeCache
 
@@ -22,18 +23,18 @@ from ptiming.torch_adapter.compiling.code_cache import CodeCache
 class Contender:
     """It is built in its first call, since only that shows what a workload gives the model."""
 
-    def __init__(self, name: str, recipe: Recipe, task: Task, model: Any) -> None:
-        if problem := flags.why_not_in_force(recipe.flags):
-            raise UnavailableError(problem)
+    def __init__(
+        self, name: str, recipe: Recipe, task: Task, model: Any, held: contextlib.ExitStack
+    ) -> None:
         self.name, self.recipe, self.model = name, recipe, model
         self.backward: CompiledBackward | None = None
         self.owner = owner_of(model)  # Of the weights that it runs with.
         self._weights = [weight for one in modules_in(model) for weight in one.parameters()]
         self._is_built = recipe.build is None
         self._contexts: list[Scope | None] = [partial(flags.in_force, recipe.flags), recipe.context]
-        self._cache: CodeCache | None = None
-        if recipe.build is not None or is_dynamo_loaded():  # Loading it takes seconds.
-            self._cache = cache = CodeCache()
+        self._entered = contextlib.ExitStack()
+        self._cache = cache = _cache_for(recipe)
+        if cache is not None:
             self._contexts.insert(0, lambda: cache)
         if recipe.backward_keywords is not None:
             self.backward = CompiledBackward(recipe.backward_keywords)
@@ -42,6 +43,8 @@ class Contender:
         if recipe.build is not None:
             # Without a workload, nobody looks at more of it than its call.
             self._stand_in = StandIn(model if task.workload else _nothing, self._build_and_call)
+        held.callback(self.close)
+        shielded(self._require_flags)
         if not task.is_plain_inference:
             with self.scope():
                 self._call = task.callable_on(
@@ -60,10 +63,11 @@ class Contender:
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
-        with contextlib.ExitStack() as contexts:
-            for context in filter(None, self._contexts):
-                contexts.enter_context(context())
+        try:
+            shielded(self._enter)
             yield
+        finally:
+            shielded(self._entered.close)
 
     def finish_warming(self) -> None:
         if not self._is_built:
@@ -76,6 +80,7 @@ class Contender:
         self._contexts.append(self.recipe.warm_context)
 
     def close(self) -> None:
+        shielded(self._entered.close)  # Or the cache would free the user's code, not ours.
         if self._cache is not None:
             self._cache.clear()
         if self.backward is not None:
@@ -85,6 +90,14 @@ class Contender:
             self._stand_in.point_at(_nothing)
         self.model = self.owner = self._call = None
         self._weights = []
+
+    def _enter(self) -> None:
+        for context in filter(None, self._contexts):
+            self._entered.enter_context(context())
+
+    def _require_flags(self) -> None:
+        if problem := flags.why_not_in_force(self.recipe.flags):
+            raise UnavailableError(problem)
 
     def _build_and_call(self, *args: object, **kwargs: object) -> object:
         assert self.recipe.build is not None
@@ -100,6 +113,17 @@ class Contender:
         self._stand_in.point_at(program)
         self._is_built = True
         return program(*args, **kwargs)
+
+
+def _cache_for(recipe: Recipe) -> CodeCache | None:
+    """A side that we do not compile can do without, and loading Dynamo takes seconds."""
+    try:
+        if recipe.build is not None or is_dynamo_loaded():
+            return CodeCache(dynamo.shares_precompiled)
+    except UnavailableError:
+        if recipe.build is not None:
+            raise
+    return None
 
 
 def _nothing() -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from ptiming.api.running import trace_of
 from ptiming.compile.arena import Arena
 from ptiming.compile.compile_time import CompileTimer, compile_timer
+from ptiming.compile.custody import in_custody
 from ptiming.compile.recipe import UNCOMPILED, Recipe
 from ptiming.compile.referee import Referee
 from ptiming.compile.rehearsal import Entry, reason_for, rehearse, weigh_on_cpu
@@ -35,13 +36,16 @@ class Wishes:
 
 def contest(task: Task, recipes: dict[str, Recipe], settings: Settings, wishes: Wishes) -> Trace:
     """The first of the `recipes` is the baseline."""
-    with contextlib.ExitStack() as held:
+
+    def course(held: contextlib.ExitStack) -> Trace:
         timer = held.enter_context(compile_timer(task, recipes)) if wishes.compile_time else None
         running = Contest(task, recipes, wishes, held)
         running.rehearse_eager()
         running.rehearse_variants()
         trace = running.time_all(settings)
         return running.complete(trace, timer)
+
+    return in_custody(course)
 
 
 class Contest:
@@ -154,8 +158,8 @@ class Contest:
         name = entry.side.name
         try:
             entry.note(compile_time=timer.time(name, entry.first_call_ns))
-        except (ChildError, TypeError, ValueError) as error:
-            lines = str(error).splitlines()
+        except (ChildError, OSError, TypeError, ValueError) as error:
+            lines = str(error).splitlines() or [type(error).__name__]
             why = " ".join(dict.fromkeys([lines[0], lines[-1].strip()]))
             self._unavailable[f"the compile time of {name}"] = why.rstrip(".")
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,10 @@ class Distance(NamedTuple):
         return ratio if ratio < 1e9 else 1e9
 
 
+# Snapshots never change, and eager's are set against float64's for each variant.
+_known: WeakKeyDictionary[Numbers, WeakKeyDictionary[Numbers, Distance]] = WeakKeyDictionary()
+
+
 def floats_of(snapshot: Snapshot) -> Iterator[tuple[str, Numbers]]:
     for path, leaf in snapshot.items():
         if isinstance(leaf, Numbers) and leaf.values.dtype.kind in "fc":
@@ -51,8 +56,19 @@ def pooled(expected: Snapshot, given: Snapshot) -> Distance:
     return Distance(*map(sum, zip(*usable, strict=True)))
 
 
-@off_heap
 def distance(expected: Numbers, given: Any) -> Distance:
+    known = _known.setdefault(expected, WeakKeyDictionary())
+    if given not in known:
+        known[given] = _measured(expected, given)
+    return known[given]
+
+
+def are_finite(expected: Numbers, given: Numbers) -> bool:
+    return distance(expected, given).elements == expected.values.size
+
+
+@off_heap
+def _measured(expected: Numbers, given: Numbers) -> Distance:
     error, size, elements = 0.0, 0.0, 0
     with np.errstate(all="ignore"):
         for left, right in chunks(expected, given):
@@ -67,11 +83,16 @@ def distance(expected: Numbers, given: Any) -> Distance:
 
 @off_heap
 def differ_where_not_finite(expected: Numbers, given: Numbers) -> bool:
-    for left, right in chunks(expected, given):
+    for left, right in () if are_finite(expected, given) else chunks(expected, given):
         odd = ~(np.isfinite(left) & np.isfinite(right))
         if not np.array_equal(left[odd], right[odd], equal_nan=True):
             return True
     return False
+
+
+@off_heap
+def is_zero(leaf: Leaf) -> bool:
+    return isinstance(leaf, Numbers) and not leaf.values.any()
 
 
 @off_heap

@@ -80,7 +80,7 @@ class Referee:
         expected, refusal = eager.results, ""
         if self._own_check is not None:  # It sees only the outputs.
             expected = {kind: part for kind, part in expected.items() if kind != OUTPUTS}
-            refusal = self._own_check.compare(eager.output, kept.output, _never, _never).detail
+            refusal = self._own_check.compare(eager.output, kept.output, _none, _none).detail
         problem = refusal or why_wrong(expected, kept.results, lambda: self._reference, rule)
         if problem and not refusal and (excuse := self._excuse(eager, kept)):
             problem = why_misshapen(expected, kept.results, rule)
@@ -145,9 +145,5 @@ class Referee:
             self.unavailable["accuracy"] = f"the output has {error}"
 
 
-def _none() -> None:
-    pass
-
-
-def _never(_: object) -> None:
+def _none(*_: object) -> None:
     pass

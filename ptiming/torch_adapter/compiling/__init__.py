@@ -1,6 +1,7 @@
 """The private names that building a variant needs. Unlike the rest, these import torch's parts."""
 
 import importlib
+from operator import attrgetter
 from typing import Any
 
 
@@ -9,12 +10,12 @@ class UnavailableError(Exception):
 
 
 def torch_part(path: str, name: str = "") -> Any:
-    """The module `torch.path`, or its attribute `name`."""
+    """The module `torch.path`, or its attribute `name`, which may be dotted."""
     torch = importlib.import_module("torch")
     try:
         module = importlib.import_module(f"torch.{path}")
-        return getattr(module, name) if name else module
-    except (ModuleNotFoundError, AttributeError):
+        return attrgetter(name)(module) if name else module
+    except (ImportError, AttributeError):
         missing = ".".join(filter(None, ["torch", path, name]))
         raise UnavailableError(f"torch {torch.__version__} has no {missing}") from None
 

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
 
-from ptiming.torch_adapter.compiling import counter, torch_part
+from ptiming.torch_adapter.compiling import UnavailableError, counter, torch_part
 from ptiming.torch_adapter.compiling.dynamo import compile_with, untraced
 
 
@@ -35,8 +35,9 @@ class CompiledBackward:
     def close(self) -> None:
         """The cache can be emptied only whole, so not if it may hold something of the user's."""
         self._programs.clear()
-        if counter("compiled_autograd", "captures") == CompiledBackward._captures:
-            torch_part("_C")._dynamo.compiled_autograd.clear_cache()
+        with contextlib.suppress(UnavailableError):
+            if counter("compiled_autograd", "captures") == CompiledBackward._captures:
+                torch_part("_C", "_dynamo.compiled_autograd.clear_cache")()
 
     @classmethod
     def _capture(cls, graph: Any) -> Callable[..., object]:

@@ -6,21 +6,37 @@ A copied entry function is not enough, since a graph break compiles the user's o
 So all of it is swapped out of the code objects, and ours swapped in.
 """
 
+import contextlib
 from collections import defaultdict
 from types import CodeType
 from typing import Any
 
 from ptiming._native import core
-from ptiming.torch_adapter.compiling import torch_part
+from ptiming.torch_adapter.compiling import UnavailableError, torch_part
+
+# What caching_precompile has yet to save. It is keyed on a function's source alone.
+_UNSAVED = {"_backend_artifacts_by_key", "_dynamo_cache_entries"}
 
 
 class CodeCache:
     """Empty at first. While it is entered, what the process compiled outside it is out of sight."""
 
-    def __init__(self) -> None:
+    def __init__(self, shares_precompiled: bool = False) -> None:
+        # All are looked up now, since a swap must not stop half-way.
         self._tracker = torch_part("_dynamo.convert_frame", "input_codes")
-        self._profile = torch_part("_dynamo.pgo")
-        self.clear()
+        torch_part("_dynamo.convert_frame", "input_codes.seen")
+        torch_part("_dynamo.pgo", "_CODE_STATE")
+        shapes = defaultdict(torch_part("_dynamo.pgo", "CodeState"))
+        self._tables: dict[tuple[object, str], Any] = {
+            (torch_part("_dynamo.pgo"), "_CODE_STATE"): shapes
+        }
+        with contextlib.suppress(UnavailableError):
+            unsaved = torch_part("_dynamo.precompile_context", "PrecompileContext")
+            for name in () if shares_precompiled else _UNSAVED & vars(unsaved).keys():
+                self._tables[unsaved, name] = {}
+        self._codes: list[CodeType] = []
+        self._holders: list[CodeType] = []
+        self._newest: object = None
 
     def __enter__(self) -> None:
         self._swap()
@@ -30,16 +46,18 @@ class CodeCache:
 
     def clear(self) -> None:
         """Frees all that it holds. It must not be entered."""
-        self._codes: list[CodeType] = []
-        self._holders: list[CodeType] = []
-        self._newest: object = None
-        self._shapes: Any = defaultdict(self._profile.CodeState)
+        self._holders = []  # First: what they hold points to the codes, and does not own them.
+        self._codes, self._newest = [], None
+        for table in filter(None, self._tables.values()):  # A reset of Dynamo leaves None.
+            table.clear()
 
     def _swap(self) -> None:
         if self._tracker.seen and self._tracker.seen[-1] is not self._newest:
             self._adopt_new_codes()
         core.swap_code_extras(self._codes, self._holders)
-        self._profile._CODE_STATE, self._shapes = self._shapes, self._profile._CODE_STATE
+        for (owner, name), table in self._tables.items():
+            self._tables[owner, name] = getattr(owner, name)
+            setattr(owner, name, table)
 
     def _adopt_new_codes(self) -> None:
         """Whoever was in force when Dynamo met one owns its state. The other side has none."""

@@ -87,9 +87,7 @@ def precompiled(model: Any, args: Args, kwargs: Kwargs) -> Program:
             held.callback((scratch := CodeCache()).clear)
             held.enter_context(scratch)
             torch.compile(model)(*args, **kwargs)
-            context = torch_part("_dynamo.precompile_context", "PrecompileContext")
-            context.save_to_dynamo_cache()
-            context.clear()
+            torch_part("_dynamo.precompile_context", "PrecompileContext.save_to_dynamo_cache")()
         hits, compiles = counter("dynamo_cache", "dynamo_cache_hit"), compile_count()
         program: Program = torch.compile(model)
     program(*args, **kwargs)
@@ -104,7 +102,7 @@ def _own_precompile_store() -> Iterator[None]:
     if shares_precompiled:
         yield
         return
-    store = torch_part("_dynamo.package", "DynamoCache")
+    store = torch_part("_dynamo.package", "DynamoCache.path_prefix").__self__
     with tempfile.TemporaryDirectory(prefix="ptiming-") as folder:
         store.path_prefix = lambda: folder
         try:

@@ -108,7 +108,7 @@ def _locate(written: str) -> tuple[str, str]:
     searched = {prefix: _HOMES[prefix]} if prefix in _HOMES else _HOMES
     found = {short: home for short, home in searched.items() if name in _names(home)}
     # An alias is the same setting under a second name.
-    owners = [short for short, home in found.items() if not _names(home)[name].alias]
+    owners = [short for short, home in found.items() if not _is_alias(home, name)]
     if len(owners) > 1:
         choices = " or ".join(f'"{short}.{name}"' for short in owners)
         raise ValueError(f"the flag {written!r} is ambiguous: write {choices}")
@@ -125,8 +125,12 @@ def _check_value(written: str, present: object, value: object) -> None:
 
 
 def _names(home: str) -> Mapping[str, Any]:
-    names: Mapping[str, Any] = torch_part(home)._config
+    names: Mapping[str, Any] = torch_part(home, "_config")
     return names
+
+
+def _is_alias(home: str, name: str) -> bool:
+    return bool(getattr(_names(home)[name], "alias", None))
 
 
 def _read(home: str, name: str) -> object:
