@@ -171,9 +171,10 @@ class Contest:
     def _surviving(self, name: str) -> Iterator[None]:
         try:
             yield
-        except _BaselineError:
-            raise
         except Exception as error:
+            is_the_models_own = self._is_against_eager and name == self._baseline
+            if is_the_models_own or isinstance(error, _BaselineError):
+                raise
             self._fail(name, reason_for(error))
 
     def _fail(self, name: str, reason: str) -> None:

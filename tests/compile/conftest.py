@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torch._dynamo
 
 
 @pytest.fixture(autouse=True)
@@ -9,3 +10,9 @@ def _seeded_and_on_one_thread():
     torch.set_num_threads(1)  # Beside another test, a second thread would spin for its turn.
     yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True)
+def _guards_not_profiled(monkeypatch):
+    """Dynamo times each new set of guards for its logs, which is a third of a small compile."""
+    monkeypatch.setattr(torch._dynamo.guards, "profile_guard_manager", lambda *_: 0, raising=False)

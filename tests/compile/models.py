@@ -1,5 +1,8 @@
 """Small models, and back ends that tell what they compiled and ran."""
 
+import random
+
+import numpy as np
 import torch
 
 import ptiming
@@ -49,6 +52,11 @@ class Spy:
         return run
 
 
+def spoilt(spoil, **keywords):
+    """Quicker than a back end, where only the output matters."""
+    return ptiming.Variant(lambda model, *_: lambda *args: spoil(model(*args)), **keywords)
+
+
 def batch(size=6):
     return torch.randn(size, 8, generator=torch.Generator().manual_seed(size))
 
@@ -57,6 +65,15 @@ def contest(model, variants, args=None, **keywords):
     keywords.setdefault("budget", 0.02)
     args = batch() if args is None else args
     return ptiming.compare_compile(model, args, variants=variants, **keywords)
+
+
+def state_of(model):
+    gradients = [None if one.grad is None else one.grad.tolist() for one in model.parameters()]
+    return {name: one.tolist() for name, one in model.state_dict().items()}, gradients
+
+
+def random_state():
+    return torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
 
 
 def status(result, name):

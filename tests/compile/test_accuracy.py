@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ptiming
+from ptiming.compile import distances
 from ptiming.compile.accuracy import GRADIENTS, OUTPUTS, Rule, why_wrong
 from ptiming.probes.outputs.snapshot import Numbers
-from tests.compile.models import Net, Spy, batch, contest, status
+from tests.compile.models import Net, batch, contest, spoilt, status
 from tests.helpers import codes, prose
 
 
@@ -39,7 +40,7 @@ def test_the_rule_allows_twice_eagers_error_at_any_scale(seed, scale, noise, tim
     ],
 )
 def test_a_wrong_variant_gets_a_row_and_is_not_timed(spoil, reason):
-    result = contest(Net().eval(), {"bad": Spy(spoil=spoil), "good": Spy()})
+    result = contest(Net().eval(), {"bad": spoilt(spoil), "good": "nothing"})
     assert (list(result), list(result.failures)) == (["good"], ["bad"])
     assert reason in result.failures["bad"]
     assert "bad wrong" in prose(result)
@@ -48,14 +49,14 @@ def test_a_wrong_variant_gets_a_row_and_is_not_timed(spoil, reason):
 
 
 def test_small_outputs_do_not_hide_under_the_tolerance():
-    result = contest(lambda x: x * 1e-6, {"bad": Spy(spoil=lambda y: y * 2)})
+    result = contest(lambda x: x * 1e-6, {"bad": spoilt(lambda y: y * 2)})
     assert list(result.failures) == ["bad"]
 
 
 @pytest.mark.parametrize("right_calls", [1, 4])
 def test_one_that_goes_wrong_later_is_caught(right_calls):
     count = itertools.count(1)
-    late = Spy(spoil=lambda y: y + (next(count) > right_calls))
+    late = spoilt(lambda y: y + (next(count) > right_calls))
     result = contest(Net().eval(), {"late": late})
     assert (list(result), result.winner) == ([], None)
     assert ("after the timing" in result.failures["late"]) == (right_calls == 4)
@@ -90,10 +91,28 @@ def sgd(model, clears=False):
     ],
 )
 def test_wrong_gradients_behind_a_right_output(keywords, reason):
-    result = contest(Net(), {"bad": Spy(spoil=doubling_gradients), "good": "aot_eager"}, **keywords)
+    result = contest(Net(), {"bad": spoilt(doubling_gradients), "good": "aot_eager"}, **keywords)
     assert reason in result.failures["bad"]
     assert "against float64" in result.failures["bad"]
     assert status(result, "good") == "match"
+
+
+@pytest.mark.parametrize("factor", [0, 1])
+def test_a_gradient_that_only_the_variant_has_must_be_zero(factor):
+    def leaky(model, args, kwargs):
+        return lambda x: model(x) + factor * (model.spare - model.spare.detach())
+
+    model = torch.nn.Linear(8, 4)
+    model.spare = torch.nn.Parameter(torch.ones(6, 4))
+    failures = contest(model, {"it": ptiming.Variant(leaky)}, training=True).failures
+    assert ("the gradient of spare is not there in eager" in failures.get("it", "")) == factor
+
+
+def test_eager_is_set_against_float64_once_for_all_variants(monkeypatch):
+    pairs, measure = [], distances._measured
+    monkeypatch.setattr(distances, "_measured", lambda *pair: pairs.append(pair) or measure(*pair))
+    assert len(contest(Net().eval(), dict.fromkeys("abc", "nothing"))) == 3
+    assert len(pairs) == len(set(pairs)) > 0
 
 
 def test_wrong_buffers():
@@ -112,7 +131,7 @@ def test_dropout_is_judged_only_if_it_draws_the_same_numbers():
     variants = {
         "same": "aot_eager",
         "other": ptiming.Variant(drawing_more),
-        "bad": Spy(spoil=lambda y: y + 1),
+        "bad": spoilt(lambda y: y + 1),
         "nan": ptiming.Variant(lambda model, *_: lambda x: model(x) * torch.rand(1) * torch.nan),
     }
     result = contest(Net(dropout=0.5), variants, training=True)
@@ -136,14 +155,14 @@ def test_fresh_and_mutated_inputs_are_alike_for_all():
 
 def test_a_meant_error_an_own_check_and_none():
     def variants(**keywords):
-        return {"it": ptiming.Variant(backend=Spy(spoil=lambda y: y * 1.01), **keywords)}
+        return {"it": spoilt(lambda y: y * 1.01, **keywords)}
 
     model = Net().eval()
     meant = contest(model, variants(tolerance=0.02))["it"].candidate.accuracy
     assert meant.against_eager == pytest.approx(0.01, rel=0.01)
     assert not contest(model, variants(tolerance=0.005))
     assert contest(model, variants(), check=lambda a, b: torch.allclose(a, b, rtol=0.02))
-    assert "returned False" in contest(model, ["eager"], check=lambda a, b: False).failures["eager"]
+    assert "returned False" in contest(model, variants(), check=lambda a, b: False).failures["it"]
     assert status(contest(model, variants(), check=False), "it") == "not checked"
 
 
@@ -152,7 +171,7 @@ def test_without_float64_eager_alone_decides():
         assert x.sin().dtype == torch.float32
         return x.sin()
 
-    result = contest(single_only, {"bad": Spy(spoil=lambda y: y * 1.01), "good": "eager"})
+    result = contest(single_only, {"bad": spoilt(lambda y: y * 1.01), "good": "eager"})
     assert (list(result), result["good"].candidate.accuracy.against_float64) == (["good"], None)
     assert "Unavailable (a float64 reference)" in prose(result)
 

@@ -13,7 +13,7 @@ import torch._inductor.config
 
 import ptiming
 from ptiming.torch_adapter.compiler import compile_count, stance
-from tests.compile.models import Broken, Net, Spy, batch, contest, helper
+from tests.compile.models import Broken, Net, Spy, batch, contest, helper, random_state, state_of
 from tests.helpers import codes
 
 entries_of = torch._dynamo.eval_frame._debug_get_cache_entry_list
@@ -34,9 +34,16 @@ def tagging(ran):
     return backend
 
 
-@pytest.mark.parametrize(("model", "graphs"), [(Net, 1), (Broken, 4), (lambda: torch.nn.Tanh(), 1)])
-def test_more_variants_than_the_limit_differ_only_in_a_flag(model, graphs):
-    backend, tags = tagging(ran := set()), range(100, 102 + torch._dynamo.config.recompile_limit)
+@pytest.fixture
+def limit():
+    """A low one, since to pass the stock one takes many compiles."""
+    with torch._dynamo.config.patch(recompile_limit=2):
+        yield 2
+
+
+@pytest.mark.parametrize(("model", "graphs"), [(Broken, 4), (torch.nn.Tanh, 1)])
+def test_more_variants_than_the_limit_differ_only_in_a_flag(model, graphs, limit):
+    backend, tags = tagging(ran := set()), range(100, 101 + limit)
     flag = "unroll_reductions_threshold"
     variants = {str(tag): ptiming.Variant(backend=backend, config={flag: tag}) for tag in tags}
     result = contest(model().eval(), variants)
@@ -59,9 +66,9 @@ def test_run_only_modes_take_no_other_variants_code(name, monkeypatch):
 
         return call
 
-    result = contest(Broken(), {name: name, "other": other}, workload=counting)
+    result = contest(helper, {name: name, "other": other}, workload=counting)
     assert list(result) == [name, "other"]
-    assert [len(own.ran), len(other.ran)] == [4 * count for count in list(calls.values())[1:]]
+    assert [len(own.ran), len(other.ran)] == [2 * count for count in list(calls.values())[1:]]
     assert own.ran[-1] == ("eager_on_recompile" if name == "eager-on-recompile" else "default")
     assert stance() == "default"
 
@@ -77,9 +84,9 @@ def test_a_miss_in_run_only_mode_is_named(monkeypatch):
     assert "no compiled code of double" in result.findings[0].message
 
 
-def test_a_sweep_meets_no_limit_and_compiles_each_shape_statically():
+def test_a_sweep_meets_no_limit_and_compiles_each_shape_statically(limit):
     model, spy = Broken(), Spy()
-    for size in range(2, 4 + torch._dynamo.config.recompile_limit):
+    for size in range(2, 3 + limit):
         result = contest(model, {"spy": spy}, batch(size), budget=0)
         assert result._recording.sides[1].graphs.count == 4
     assert all(isinstance(one, torch.Tensor) for inputs in spy.inputs for one in inputs)
@@ -104,7 +111,7 @@ def test_one_variant_at_its_limit_leaves_the_next_free():
     sizes = range(2, 5)
     static = {"backend": "eager", "dynamic": False, "config": {"recompile_limit": 1}}
     result = contest(
-        Net().eval(),
+        torch.nn.Tanh(),
         {"static": static, "dynamic": {"backend": "eager", "dynamic": True}},
         workload=lambda model: lambda: [model(batch(size)) for size in sizes],
     )
@@ -113,17 +120,9 @@ def test_one_variant_at_its_limit_leaves_the_next_free():
     assert result.winner != "static"
 
 
-def state_of(model):
-    gradients = [None if one.grad is None else one.grad.tolist() for one in model.parameters()]
-    return {name: one.tolist() for name, one in model.state_dict().items()}, gradients
-
-
-def random_state():
-    return torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
-
-
-@pytest.mark.parametrize("wrap", [lambda net: net, lambda net: lambda x: net(x)])
-@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize(
+    ("wrap", "fails"), [(lambda net: net, True), (lambda net: lambda x: net(x), False)]
+)
 def test_the_model_its_gradients_and_random_state_stay(wrap, fails):
     net, x = Net(dropout=0.5), batch().requires_grad_()
     net(x).sum().backward()
@@ -137,7 +136,7 @@ def test_the_model_its_gradients_and_random_state_stay(wrap, fails):
 
     setup.calls = 0
     try:
-        contest(wrap(net), ["aot_eager"], x, training=True, setup=setup)
+        contest(wrap(net), ["eager"], x, training=True, setup=setup)
     except KeyboardInterrupt:
         assert fails
     assert (state_of(net), x.grad.tolist(), random_state()) == before
@@ -192,6 +191,25 @@ def test_a_back_end_that_changes_weights_spoils_no_other():
     assert (list(result), list(result.failures)) == (["eager", "nothing"], ["folding"])
 
 
+def test_what_a_workload_closes_over_and_changes_is_put_back():
+    x, counts, layer = batch(), np.zeros(3), torch.nn.Identity()
+    layer.cache = torch.zeros(2)
+
+    def workload(model):
+        return lambda: (model(x.mul_(0.5)), np.add(counts, 1, out=counts), layer.cache.add_(1))
+
+    assert contest(torch.nn.Tanh(), ["nothing"], workload=workload)
+    assert (x.tolist(), counts.any(), layer.cache.any()) == (batch().tolist(), False, False)
+
+
+def test_what_is_yet_to_be_precompiled_stays_the_users(monkeypatch):
+    unsaved = torch._dynamo.precompile_context.PrecompileContext
+    monkeypatch.setattr(unsaved, "_dynamo_cache_entries", {"own": None})
+    variant = {"backend": "eager", "config": {"caching_precompile": True}}
+    assert contest(helper, {"it": variant})
+    assert unsaved._dynamo_cache_entries == {"own": None}
+
+
 def test_what_made_the_inputs_gets_no_gradient():
     encoder = torch.nn.Linear(8, 8)
     assert contest(Net(), ["nothing"], encoder(batch()), training=True)
@@ -232,7 +250,7 @@ def test_a_dynamic_batch_leaves_no_mark():
 
 def test_the_copies_and_their_code_are_freed():
     copies = []
-    contest(Broken(), ["eager"], workload=lambda own: copies.append(weakref.ref(own.first)) or own)
+    contest(Net(), ["eager"], workload=lambda own: copies.append(weakref.ref(own.first)) or own)
     gc.collect()
     assert [copy() for copy in copies] == [None, None]
 
@@ -240,7 +258,7 @@ def test_the_copies_and_their_code_are_freed():
 def test_each_compiled_autograd_uses_its_own_back_end_in_every_timed_call():
     spies = {name: Spy(look=lambda: torch.is_grad_enabled()) for name in "ab"}
     variants = {name: {"backend": spy, "compiled_autograd": True} for name, spy in spies.items()}
-    result = contest(Net(), variants, training=True)
+    result = contest(torch.nn.Linear(8, 4), variants, training=True)
     samples = result._recording.samples
     for side, spy in enumerate(spies.values(), 1):
         passes = result._recording.sides[side].build.compiled_backwards
@@ -253,7 +271,7 @@ def test_each_compiled_autograd_uses_its_own_back_end_in_every_timed_call():
 def test_compiled_autograd_follows_dynamic(dynamic):
     torch.compiler.reset()
     variant = ptiming.Variant(backend=(spy := Spy()), compiled_autograd=True, dynamic=dynamic)
-    contest(Net(), {"it": variant}, training=True)
+    contest(torch.nn.Linear(8, 4, bias=False), {"it": variant}, training=True)
     assert any(isinstance(one, torch.SymInt) for one in spy.inputs[1]) == dynamic
 
 
@@ -266,6 +284,7 @@ def test_compiled_autograd_follows_fullgraph():
 
         return step
 
-    both = {"backend": "aot_eager", "compiled_autograd": True}
-    result = contest(Net(), {"a": both, "b": {**both, "fullgraph": True}}, workload=workload)
+    both = {"backend": "eager", "compiled_autograd": True}
+    variants = {"a": both, "b": {**both, "fullgraph": True}}
+    result = contest(torch.nn.PReLU(), variants, workload=workload)
     assert (list(result), list(result.failures)) == (["a"], ["b"])

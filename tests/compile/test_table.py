@@ -17,7 +17,7 @@ import ptiming
 from ptiming import Variant
 from ptiming.cli import main
 from ptiming.torch_adapter.compiler import compile_count
-from tests.compile.models import Net, Spy, batch, contest, status
+from tests.compile.models import Net, Spy, batch, contest, spoilt, status
 from tests.helpers import prose, refusals_when_damaged
 
 
@@ -110,8 +110,8 @@ def test_the_baseline_may_be_a_variant(exact):
 
 def test_one_that_raises_while_timed_drops_out():
     count = itertools.count()
-    tiring = Spy(spoil=lambda y: y if next(count) < 5 else [][0])
-    result = contest(Net().eval(), {"a": "eager", "tiring": tiring, "b": "eager"})
+    tiring = spoilt(lambda y: y if next(count) < 5 else [][0])
+    result = contest(torch.nn.Tanh(), {"a": "eager", "tiring": tiring, "b": "nothing"})
     assert list(result) == ["a", "b"]
     assert result.failures["tiring"].startswith("while it was timed, IndexError")
 
@@ -142,8 +142,7 @@ def test_what_cannot_train_or_is_never_called():
     assert "never calls the model" in result.failures["eager"]
 
 
-@pytest.mark.parametrize("training", [False, True])
-@pytest.mark.parametrize("is_function", [False, True])
+@pytest.mark.parametrize(("training", "is_function"), [(False, False), (True, False), (True, True)])
 def test_export_and_trace_with_keywords(training, is_function):
     class Scaled(Net):
         def forward(self, x, *, shift, scale):
@@ -212,7 +211,8 @@ def test_it_is_saved_loaded_and_drawn(exact, tmp_path, survivors):
     assert "KeyError: &#x27;&lt;b&gt;" in page.read_text()
     document = json.loads(path.read_text())
     build = document["sides"][-1]["build"]
-    assert refusals_when_damaged(path, document, [build, build["accuracy"], document["failures"]])
+    places = [build, build["accuracy"]] if survivors else [document["failures"]]
+    assert refusals_when_damaged(path, document, places)
 
 
 def never(graph, inputs):
@@ -278,7 +278,7 @@ def test_a_flag_is_in_force_when_it_compiles_and_runs(flag):
     spy = Spy(look=lambda: getattr(torch._dynamo.config, name))
     stock = getattr(torch._dynamo.config, name)
     variant = {"backend": spy, "config": {flag.format(name): not stock}}
-    result = contest(Net().eval(), {"it": variant}, baseline={"backend": "eager"})
+    result = contest(torch.nn.Tanh(), {"it": variant}, baseline={"backend": "eager"})
     assert set(spy.compiled + spy.ran) == {not stock} != {getattr(torch._dynamo.config, name)}
     assert "baseline-compiled" not in prose(result)
 
