@@ -26,7 +26,7 @@ class CodeCache:
         self._tracker = torch_part("_dynamo.convert_frame", "input_codes")
         torch_part("_dynamo.convert_frame", "input_codes.seen")
         torch_part("_dynamo.pgo", "_CODE_STATE")
-        shapes = defaultdict(torch_part("_dynamo.pgo", "CodeState"))
+        shapes: Any = defaultdict(torch_part("_dynamo.pgo", "CodeState"))
         self._tables: dict[tuple[object, str], Any] = {
             (torch_part("_dynamo.pgo"), "_CODE_STATE"): shapes
         }
