@@ -93,7 +93,8 @@ void free_span(PyObject* self) {
 PyObject* enter_span(PyObject* self, PyObject* /*unused*/) {
   auto& span = as<Span>(self);
   Reel& reel = *span.reel;
-  if (reel.is_open != 0 || is_full(reel)) {  // It refuses, or makes room.
+  // It refuses, or makes room. Meanwhile another thread may have opened a span.
+  while (reel.is_open != 0 || is_full(reel)) {
     const auto done = py::reinterpret_steal<py::object>(
         PyObject_CallMethod(&reel.ob_base, "make_ready", nullptr));
     if (!done) {

@@ -9,6 +9,7 @@ import numpy as np
 
 from ptiming import timers
 from ptiming._native import off_heap
+from ptiming.api.guard import guarded
 from ptiming.data.samples import MAX_SAMPLES, NEVER_NS, Role, Samples
 from ptiming.data.settings import LONGEST_BUDGET, ClockName
 from ptiming.data.trace import Machine
@@ -62,19 +63,23 @@ def do_bench(
     return found[0] if len(found) == 1 else found
 
 
+@guarded
 def _time(fn: Callable[[], object], tensors: list[Any], warm_ns: int, timed_ns: int) -> Any:
-    def reset() -> None:  # It runs only once `timer` is there.
+    def reset() -> None:
         for tensor in tensors:
             tensor.grad = None
-        if isinstance(timer, CudaTimer):
-            timer.gpu.flush_l2(current_stream(timer.index))
+        if gpu is not None:
+            gpu.flush_l2(current_stream(index))
 
+    gpu = None  # Not the timer, which would make a cycle, and so keep `fn` alive.
     workload = Workload((Subject(fn, "fn", "fn"),), (), None, reset)
     host = timers.open_host_timer(workload, None, "wall")
     with workload.calling(0):
         workload.subjects[0].refuse_lazy(fn())
     clock: ClockName = "device" if timers.has_events(host.machine().device) else "wall"
     with timers.best_timer(workload, host, clock, {}) as timer:
+        if isinstance(timer, CudaTimer):
+            gpu, index = timer.gpu, timer.index
         _sample(timer, warm_ns)
         return _milliseconds(_sample(timer, timed_ns), timer.machine())
 

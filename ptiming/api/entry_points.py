@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from ptiming.api.experiment import Experiment
-from ptiming.api.naming import name_of
+from ptiming.api.naming import name_of, subjects_of_pair
 from ptiming.api.running import seed_or_fresh, trace_of
 from ptiming.data.settings import Settings
 from ptiming.results.comparison import Comparison
@@ -57,25 +56,9 @@ def compare(
         seed: Seeds the order of the calls. No global generator is touched.
         progress: Whether to draw a bar on stderr. By default, on a terminal or in a notebook.
     """
-    with Experiment(
-        baseline,
-        candidate,
-        args=args,
-        kwargs=kwargs,
-        setup=setup,
-        device=device,
-        clock=clock,
-        budget=budget,
-        precision=precision,
-        margin=margin,
-        confidence=confidence,
-        check=check,
-        seed=seed,
-        progress=progress,
-    ) as experiment:
-        while not experiment.done:
-            experiment.step()
-        return experiment.result()
+    workload = Workload(subjects_of_pair(baseline, candidate), args, kwargs, setup)
+    settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed), clock)
+    return Comparison(trace_of(workload, settings, device, check, progress), side=1)
 
 
 def compare_many(

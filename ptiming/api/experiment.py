@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from ptiming.api.naming import names_of_pair
+from ptiming.api.naming import subjects_of_pair
 from ptiming.api.running import Driver, seed_or_fresh
 from ptiming.data.settings import Settings
 from ptiming.results.comparison import Comparison
-from ptiming.timers.workload import Subject, Workload
+from ptiming.timers.workload import Workload
 
 if TYPE_CHECKING:
     import torch
@@ -44,9 +44,7 @@ class Experiment:
         seed: int | None = None,
         progress: bool | None = False,
     ) -> None:
-        names = names_of_pair(baseline, candidate)
-        sides = Subject(baseline, names[0], "baseline"), Subject(candidate, names[1], "candidate")
-        workload = Workload(sides, args, kwargs, setup)
+        workload = Workload(subjects_of_pair(baseline, candidate), args, kwargs, setup)
         settings = Settings(budget, precision, margin, confidence, seed_or_fresh(seed), clock)
         self._driver = Driver(workload, settings, device, check, progress)
 
@@ -76,3 +74,7 @@ class Experiment:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_driver"):  # Unless its keywords were refused.
+            self._driver.close(keeps_result=False)

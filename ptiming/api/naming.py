@@ -1,7 +1,9 @@
 """What the report calls each side."""
 
 import inspect
+from collections.abc import Callable
 
+from ptiming.timers.workload import Subject
 from ptiming.torch_adapter.compiler import compiled_from
 
 
@@ -18,3 +20,10 @@ def name_of(callable_: object, fallback: str, rival: object = None) -> str:
 def names_of_pair(baseline: object, candidate: object) -> tuple[str, str]:
     names = name_of(baseline, "baseline", candidate), name_of(candidate, "candidate", baseline)
     return ("baseline", "candidate") if names[0] == names[1] else names
+
+
+def subjects_of_pair(
+    baseline: Callable[..., object], candidate: Callable[..., object]
+) -> tuple[Subject, Subject]:
+    names = names_of_pair(baseline, candidate)
+    return Subject(baseline, names[0], "baseline"), Subject(candidate, names[1], "candidate")

@@ -1,6 +1,7 @@
 """Recorder."""
 
 import difflib
+import itertools
 import os
 import reprlib
 from collections.abc import Sequence
@@ -30,6 +31,7 @@ MOST_NAMES = 10_000
 
 _GIVEN, _EVENTS = "another harness's", "cuda events"
 _ELSEWHERE = "unknown device"
+_FOREIGN = _ELSEWHERE, _GIVEN
 _UNSEEN = dict.fromkeys([*COUNTED, "what ran"], "another loop took the samples")
 
 
@@ -51,7 +53,7 @@ class Recorder(core.Tape):
         self._spans: dict[str, Any] = {}
         self._indices: dict[str, int] = {}
         self._sources: dict[str, tuple[str, str]] = {}  # Each name's device and clock.
-        self._next_index = 0
+        self._fresh_indices = itertools.count()
 
     def add(self, name: str | Sequence[str], seconds: "ArrayLike | str | os.PathLike[str]") -> None:
         """Adds timings from another harness, as if they had been taken in this order.
@@ -61,19 +63,19 @@ class Recorder(core.Tape):
             seconds: A number, an array, or a .npy file such as PyTorch's harness dumps.
         """
         names: list[Any] = list(name) if isinstance(name, tuple | list) else [name]
-        for place, one in enumerate(names):
-            self._check_name(one, others=place)
-            if self._sources.get(one, ("", _GIVEN))[1] != _GIVEN:
-                raise ValueError(f"{one!r} has samples of our own clock; give these another name")
-        if len(set(names)) < max(len(names), 1):
-            raise ValueError(f"each column needs a name of its own, not {reprlib.repr(name)}")
-        marks = marks_from(seconds, names)
-        indices = [self._indices.get(one, self._next_index + i) for i, one in enumerate(names)]
-        marks["name"] = np.array(indices)[marks["name"]]
-        self._reel.append(marks)
-        self._next_index += len(names)
-        self._indices.update(zip(names, indices, strict=True))
-        self._sources.update(dict.fromkeys(names, (_ELSEWHERE, _GIVEN)))
+        with self._reel.lock:
+            for place, one in enumerate(names):
+                self._check_name(one, others=place)
+                if self._sources.get(one, _FOREIGN) != _FOREIGN:
+                    raise ValueError(
+                        f"{one!r} has samples of our own clock; give these another name"
+                    )
+            if len(set(names)) < max(len(names), 1):
+                raise ValueError(f"each column needs a name of its own, not {reprlib.repr(name)}")
+            marks = marks_from(seconds, names)
+            indices = [self._index_of(one, _FOREIGN) for one in names]
+            marks["name"] = np.array(indices)[marks["name"]]
+            self._reel.append(marks)
 
     def compare(
         self,
@@ -109,15 +111,13 @@ class Recorder(core.Tape):
 
     def _span_for(self, name: str) -> Any:
         """`sample` comes here until a name's span is in `_spans`."""
-        self._check_name(name)
-        device, earlier = find_device(self._device), self._sources.get(name)
-        if earlier is not None and earlier[1] == _GIVEN:
-            raise ValueError(f"{name!r} has another harness's timings; give these another name")
+        device = find_device(self._device)
         source = device.name, _EVENTS if has_events(device.name) else core.clock().name
-        if source != earlier:  # A first sample that started a device did not wait for it.
-            self._indices[name], self._sources[name] = self._next_index, source
-            self._next_index += 1
-        index = self._indices[name]
+        with self._reel.lock:
+            self._check_name(name)
+            if (earlier := self._sources.get(name)) == _FOREIGN:
+                raise ValueError(f"{name!r} has another harness's timings; give these another name")
+            index = self._index_of(name, source)
         span: Any = core.Span(self._reel, index)
         if source[1] == _EVENTS:
             gpu = device.name.partition(":")[2]
@@ -127,6 +127,12 @@ class Recorder(core.Tape):
         if earlier is not None:
             self._spans[name] = span
         return span
+
+    def _index_of(self, name: str, source: tuple[str, str]) -> int:
+        """A new source begins afresh: a first sample that started a device did not wait for it."""
+        if self._sources.get(name) != source:
+            self._indices[name], self._sources[name] = next(self._fresh_indices), source
+        return self._indices[name]
 
     def _check_name(self, name: object, others: int = 0) -> None:
         if not isinstance(name, str):
@@ -140,7 +146,7 @@ class Recorder(core.Tape):
     def _count(self, marks: Samples, name: str) -> int:
         self._check_name(name)
         if name not in self._indices:
-            known = difflib.get_close_matches(name, self._indices, n=8, cutoff=0)
+            known = difflib.get_close_matches(name, list(self._indices), n=8, cutoff=0)
             others = f"; there are {listed([*map(repr, known)])}" if known else ", or any other"
             raise ValueError(f"nothing was recorded as {name!r}{others}")
         if (count := int(np.count_nonzero(marks["name"] == self._indices[name]))) == 0:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ptiming import timers
+from ptiming.api.guard import guarded
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Trace
 from ptiming.probes.outputs.judges import FunctionJudge, Judge, ToleranceJudge
@@ -34,54 +35,71 @@ class Driver:
         self.is_done = False
         self._trace: Trace | None = None
         self._has_failed = self._is_stepping = False
+        self._process: int | None = None  # That of its first step.
         with contextlib.ExitStack() as held:
             observer, judge = held.enter_context(progress_bar(progress)), judge_for(check, workload)
             host = timers.open_host_timer(workload, device, settings.clock)
-            self._session = Session(workload, host, settings, judge, observer)
+            self._session: Session | None = Session(workload, host, settings, judge, observer)
             held.callback(self._session.close)
             self._held = held.pop_all()
 
+    @guarded
     def step(self) -> None:
-        if self._has_failed or self._is_stepping:
-            why = "a step is running" if self._is_stepping else "an earlier step raised"
+        if why := self._obstacle():
             raise RuntimeError(f"the experiment cannot go on, since {why}")
-        if self.is_done:
+        if self._session is None:
             return
-        self._is_stepping = self._has_failed = True
+        self._process = os.getpid()
         try:
+            self._is_stepping = self._has_failed = True
             self._session.step()
             self._has_failed, self._trace = False, self._session.final
         finally:
             self._is_stepping = False
-            if self._has_failed or self._trace is not None:
+            if self._has_failed or self._trace is not None or self.is_done:
                 self.close()
 
     def trace(self) -> Trace:
         if self._trace is not None:
             return self._trace
-        if not self.is_done and self._session.has_pairs:
-            return self._session.trace_so_far()
-        why = (
-            "it ended first"
-            if self.is_done
-            else "call step() twice, or with collectives until done"
-        )
+        if self._session is None:
+            why = "it ended first"
+        elif not (why := self._obstacle()):
+            if self._session.has_pairs:
+                return self._session.trace_so_far()
+            why = "call step() twice, or with collectives until done"
         raise RuntimeError(f"the experiment has no result: {why}")
 
-    def close(self) -> None:
+    def close(self, keeps_result: bool = True) -> None:
+        """It lets go of the user's callables and inputs. A step that is running ends first."""
+        self.is_done = True
+        if self._is_stepping:
+            return
+        session, self._session = self._session, None
         with self._held:
-            if not (self.is_done or self._has_failed or self._trace) and self._session.has_pairs:
-                self._trace = self._session.trace()
-            self.is_done = True
+            may_keep = keeps_result and self._trace is None and not self._obstacle()
+            if may_keep and session is not None and session.has_pairs:
+                self._trace = session.trace()
+
+    def _obstacle(self) -> str:
+        if self._session is not None and self._process not in (None, os.getpid()):
+            return "it began in the process that this one was forked from"
+        if self._is_stepping:
+            return "a step is running"
+        return "an earlier step raised" if self._has_failed else ""
 
 
+@guarded
 def trace_of(
     workload: Workload, settings: Settings, device: object, check: object, progress: bool | None
 ) -> Trace:
-    with contextlib.closing(Driver(workload, settings, device, check, progress)) as driver:
+    driver = Driver(workload, settings, device, check, progress)
+    try:
         while not driver.is_done:
             driver.step()
         return driver.trace()
+    finally:
+        driver.close(keeps_result=False)
 
 
 def seed_or_fresh(seed: int | None) -> int:

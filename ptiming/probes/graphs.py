@@ -58,6 +58,11 @@ def graph_codes(frames: Frames) -> list[CodeType]:
 
 
 @off_heap
+def graph_count(frames: Frames) -> int:
+    return int(frames.where(compiler.runs_a_graph).sum())
+
+
+@off_heap
 def split_time(frames: Frames) -> tuple[int, int, int]:
     """The call's nanoseconds; those of guards and wrappers; and those between its graphs."""
     bodies = frames.outermost(frames.where(compiler.is_graph_body))

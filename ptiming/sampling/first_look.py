@@ -36,7 +36,7 @@ class FirstLook:
         if self._denormals and self._denormals.where in self._changed:
             self._denormals = None  # An output buffer, which nobody had filled.
         if self._changed and self._workload.prepares_each_call:
-            self._workload.after_next_prepare = self._forgive_what_is_fresh
+            self._workload.hooks.after_prepare.append(self._forgive_what_is_fresh)
 
         outputs = parts_of(output, "output")
         tensors = [part for part in outputs.values() if is_tensor(part)]
@@ -62,6 +62,7 @@ class FirstLook:
         )
 
     def _forgive_what_is_fresh(self, arguments: Arguments) -> None:
+        self._workload.hooks.after_prepare.remove(self._forgive_what_is_fresh)
         given = fingerprints(self._parts(arguments))
         self._changed = {path: now for path, now in self._changed.items() if given.get(path) == now}
 

@@ -1,12 +1,20 @@
 """Looks at one more untimed call of each side, once it is warm: what does it really run?"""
 
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from types import CodeType
+from typing import TypeVar
 
 from ptiming.data.inspection import Graphs, Modes
 from ptiming.probes.frames import Frames, watch_frames
-from ptiming.probes.graphs import describe_graphs, graph_codes, split_time, uses_torchs_own_graphs
+from ptiming.probes.graphs import (
+    describe_graphs,
+    graph_codes,
+    graph_count,
+    split_time,
+    uses_torchs_own_graphs,
+)
 from ptiming.probes.inspection import Seen, inspect_call
 from ptiming.probes.values import float_dtypes, worst_denormals
 from ptiming.sampling.run import Run
@@ -14,6 +22,8 @@ from ptiming.timers.workload import Workload
 from ptiming.torch_adapter import compiler
 from ptiming.torch_adapter.loaded import loaded_torch
 from ptiming.torch_adapter.settings import own_parameters
+
+_Found = TypeVar("_Found")
 
 CHECKS, GRAPHS = "graphs and modes", "graphs"
 
@@ -39,15 +49,13 @@ def _inspect_side(
     """Returns the code of its graphs."""
     run.announce(f"inspecting {run.sides[side].name}")
     for _ in range(_ATTEMPTS):
-        bound = workload.bind(side, workload.prepare())
-        with run.untimed_call(side) as call, workload.calling(side):
-            frames, seen = inspect_call(bound)[1:]
-        if not call.compiled:
+        if (found := _watch(run, workload, side, lambda call: inspect_call(call)[1:])) is not None:
             break
     else:
         run.unavailable[CHECKS] = "every call compiles"
         return []
 
+    frames, seen = found
     callable_, codes = workload.subjects[side].call, graph_codes(frames)
     graphs = None
     if problem := _why_graphs_are_unsure(frames):
@@ -63,6 +71,16 @@ def _inspect_side(
         run.unavailable["modes"] = seen.problem
     _record(run, side, graphs, seen)
     return [] if uses_torchs_own_graphs(frames) else codes
+
+
+def _watch(
+    run: Run, workload: Workload, side: int, watcher: Callable[[Callable[[], object]], _Found]
+) -> _Found | None:
+    """What `watcher` finds in one more call, unless that compiled."""
+    bound = workload.bind(side, workload.prepare())
+    with run.untimed_call(side) as call, workload.calling(side):
+        found = watcher(bound)
+    return None if call.compiled else found
 
 
 def _why_graphs_are_unsure(frames: Frames) -> str:
@@ -89,10 +107,10 @@ def _with_times(graphs: Graphs, frames: Frames, run: Run, workload: Workload, si
     splits = [split_time(frames)]
     affordable = _TIMING_SHARE * run.budget.total_ns / len(run.sides) / run.paces[side].sample_ns
     for _ in range(min(int(affordable), _MOST_TIMING_CALLS)):
-        bound = workload.bind(side, workload.prepare())
-        with run.untimed_call(side), workload.calling(side):
-            frames = watch_frames(bound)[1]
-        splits.append(split_time(frames))
+        later = _watch(run, workload, side, lambda call: watch_frames(call)[1])
+        # One that was cut short, or that skipped a graph, would pass for the quickest.
+        if later is not None and later.is_whole and graph_count(later) == graphs.count:
+            splits.append(split_time(later))
     call_ns, fixed_ns, breaks_ns = min(splits)
     return replace(graphs, call_ns=call_ns, fixed_ns=fixed_ns, breaks_ns=breaks_ns)
 

@@ -49,15 +49,9 @@ class _Member:
         self.line = line
         self._workload, self._host = workload, host
         self._sampling: _Samples | None = None
-        workload.escort = self
+        workload.hooks.after_prepare.append(self._start_together)
 
-    def before_prepare(self) -> None:
-        pass
-
-    def before_call(self, side: int) -> None:
-        pass
-
-    def after_prepare(self) -> None:
+    def _start_together(self, _: Arguments) -> None:
         """Without it, one side's slow tail on one rank would be timed as the next side's wait."""
         if self._sampling is not None:
             self._host.synchronize()
@@ -107,13 +101,8 @@ class Leader(_Member):
         self._row_ns: dict[int, float] = {}
         self._own_ns: list[list[int]] = [[] for _ in workload.subjects]
         self._cpu_ns: list[list[Integers]] = [[] for _ in workload.subjects]
-
-    def before_prepare(self) -> None:
-        if self._sampling is None:
-            self.line.broadcast(_Prepare(self.is_checking))
-
-    def before_call(self, side: int) -> None:
-        self.line.broadcast(_Call(side))
+        workload.hooks.before_prepare.append(self._order_prepare)
+        workload.hooks.before_call.append(lambda side: line.broadcast(_Call(side)))
 
     def end_step(self, trace: Trace | None) -> None:
         self.line.broadcast(_EndOfStep(trace))
@@ -172,6 +161,10 @@ class Leader(_Member):
         ]
         ranks = Ranks(self.line.members, tuple(map(tuple, self._own_ns)), tuple(map(tuple, cpu_ns)))
         return replace(trace, ranks=ranks)
+
+    def _order_prepare(self) -> None:
+        if self._sampling is None:
+            self.line.broadcast(_Prepare(self.is_checking))
 
     def _order(self, order: _Samples, samples: Samples) -> Integers:
         self.line.broadcast(order)

@@ -1,6 +1,7 @@
 """What `with recorder.sample(name):` enters: a native span, or one for an accelerator."""
 
 import functools
+import threading
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -22,18 +23,22 @@ shared_gpu = functools.cache(core.Gpu)
 
 
 class Reel(core.Reel):
-    """All of a recorder's marks. Native spans write into the last piece."""
+    """All of a recorder's marks. Native spans write into the last piece, without the lock."""
 
     def __init__(self) -> None:
+        self.lock = threading.RLock()
         self._pieces: list[Samples] = []
         self._piece: Samples = np.zeros(0, MARK)
+        self._filed = 0  # The marks of `_piece` that are in `_pieces` too.
         self._total = 0
         self._pending: deque[tuple[Samples, core.EventPair]] = deque()
 
     def make_ready(self) -> None:
-        self.refuse_nesting()
-        if self.count == len(self._piece):
-            self._cut(_blank(min(_PIECE, self._room_for(1))))
+        with self.lock:
+            self.refuse_nesting()
+            if self.count == len(self._piece):
+                self._file()
+                self._begin(_blank(min(_PIECE, self._room_for(1))))
 
     def refuse_nesting(self) -> None:
         if self.is_open:
@@ -43,43 +48,64 @@ class Reel(core.Reel):
             )
 
     def append(self, marks: Samples) -> None:
-        room = self._room_for(len(marks)) - len(marks)
-        self._cut(self._piece[self.count :][:room], marks)
+        with self.lock:
+            self._file()
+            room = self._room_for(len(marks)) - len(marks)
+            self._file(marks)
+            if len(self._piece) - self._filed > room:
+                self._begin(self._piece[self._filed :][:room])
 
     def append_one(
         self, name: int, elapsed_ns: int, events: "core.EventPair | None" = None
     ) -> None:
         mark = np.array([(name, core.clock().now_ns(), elapsed_ns)], MARK)
-        self.append(mark)
-        if events is not None:
-            self._pending.append((mark, events))
-            self._read_events(keep=_MOST_PENDING)
+        with self.lock:
+            self.append(mark)
+            if events is not None:
+                self._pending.append((mark, events))
+                self._read_events(keep=_MOST_PENDING)
 
     @off_heap
     def marks(self) -> Samples:
         """Waits for the device, if it has events to reach."""
-        if self._pending:
-            streams.refuse_capture()
-            self._read_events(keep=0)
-        self._cut(self._piece[self.count :])
-        self._pieces = [np.concatenate([self._piece[:0], *self._pieces])]
-        return self._pieces[0]
+        with self.lock:
+            if self._pending:
+                streams.refuse_capture()
+                self._read_events(keep=0)
+            self._file()
+            self._pieces = [np.concatenate([self._piece[:0], *self._pieces])]
+            return self._pieces[0]
 
     def _room_for(self, count: int) -> int:
-        if (room := MAX_SAMPLES - self._total - self.count) < count:
+        if (room := MAX_SAMPLES - self._total) < count:
             raise ValueError(f"a Recorder holds {MAX_SAMPLES:,} samples at most")
         return room
 
-    def _cut(self, rest: Samples, *more: Samples) -> None:
-        pieces = [piece for piece in (self._piece[: self.count], *more) if len(piece)]
-        self._pieces += pieces
-        self._piece, self._total = rest, self._total + sum(map(len, pieces))
-        self.load(rest.view(np.uint8).data)
+    def _file(self, *more: Samples) -> None:
+        count = self.count  # Read once: a span in another thread may end at any time.
+        pieces = [piece for piece in (self._piece[self._filed : count], *more) if len(piece)]
+        end, total = len(self._pieces), self._total + sum(map(len, pieces))
+        self._pieces[end:], self._filed, self._total = pieces, count, total
+
+    def _begin(self, piece: Samples) -> None:
+        memory = piece.view(np.uint8).data
+        try:
+            self._piece, self._filed = piece, 0
+            self.load(memory)
+        except KeyboardInterrupt:  # Half done, it would lose all later marks.
+            self._piece, self._filed = piece, 0
+            self.load(memory)
+            raise
 
     def _read_events(self, keep: int) -> None:
         while len(self._pending) > keep:
-            mark, events = self._pending.popleft()
-            mark["elapsed_ns"] = events.wait_for_ns()
+            mark, events = self._pending[0]
+            try:
+                mark["elapsed_ns"] = events.wait_for_ns()
+            except Exception:  # After a Ctrl-C, it can still be read.
+                self._pending.popleft()
+                raise
+            self._pending.popleft()
 
 
 class EventSpan:
@@ -90,11 +116,12 @@ class EventSpan:
         self._events: core.EventPair | None = None
 
     def __enter__(self) -> None:
-        self._reel.refuse_nesting()
-        if not streams.is_capturing():
-            index, stream = streams.gpu_and_stream(self._gpu)
-            self._events = core.EventPair(shared_gpu(index), stream)
-        self._reel.is_open = True
+        with self._reel.lock:
+            self._reel.refuse_nesting()
+            if not streams.is_capturing():
+                index, stream = streams.gpu_and_stream(self._gpu)
+                self._events = core.EventPair(shared_gpu(index), stream)
+            self._reel.is_open = True
 
     def __exit__(self, error_type: object, *_: object) -> None:
         events, self._events, self._reel.is_open = self._events, None, False

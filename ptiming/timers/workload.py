@@ -6,9 +6,9 @@ import inspect
 import reprlib
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ptiming.data.inspection import Inputs
 from ptiming.data.places import at, place
@@ -67,15 +67,33 @@ class Subject:
                 )
 
 
-class Escort(Protocol):
-    """Keeps other processes in step with the calls that this one makes."""
+@dataclass
+class Hooks:
+    """Our own untimed work round the calls. With any of it, they are timed singly."""
 
-    def before_prepare(self) -> None: ...
+    before_prepare: list[Callable[[], object]] = field(default_factory=list)
+    after_prepare: list[Callable[[Arguments], None]] = field(default_factory=list)
+    # Told the side of a call that is made outside the loop.
+    before_call: list[Callable[[int], object]] = field(default_factory=list)
 
-    def after_prepare(self) -> None: ...
+    def clear(self) -> None:
+        """Their owners hold the workload, and the cycle would keep the user's inputs alive."""
+        self.before_prepare, self.after_prepare, self.before_call = [], [], []
 
-    def before_call(self, side: int) -> None:
-        """Of one that is made outside the loop."""
+
+class _Shapes:
+    """Those of the arguments so far."""
+
+    def __init__(self) -> None:
+        self.seen: dict[str, None] = {}
+        self._count = 0
+
+    def note(self, arguments: Arguments) -> None:
+        self._count += 1
+        # Now and then, since it lengthens the gap. A stream has a period, which this does not.
+        is_due = self._count < _ALWAYS_LOOKED_AT or self._count * 0.618034 % 1 < _SHARE_LOOKED_AT
+        if is_due and len(self.seen) < _MOST_SHAPES:
+            self.seen[shape_of(arguments)] = None
 
 
 class Workload:
@@ -95,14 +113,12 @@ class Workload:
         self.scopes = Scopes([subject.scope for subject in subjects])
         self.failed_side: int | None = None
         self.keywords: tuple[str, ...] = tuple(kwargs)
-        self.begin_step: Callable[[], object] | None = None  # Our own, before each setup.
-        self.after_next_prepare: Callable[[Arguments], None] | None = None
-        self.escort: Escort | None = None
+        self.hooks = Hooks()
         self._keyword_values = tuple(kwargs.values())
-        self._prepared = 0
-        self._shapes: dict[str, None] = {}
+        self._shapes = _Shapes()
         self._setup = setup
         self._make_args = args if callable(args) else None
+        self._has_helper = setup is not None or callable(args)
         self._args_culprit = "the args function"
         if not inspect.isroutine(args):  # Perhaps a model, meant as the one argument.
             self._args_culprit += "; to pass a callable as an argument, write args=(value,)"
@@ -112,8 +128,7 @@ class Workload:
 
     @property
     def prepares_each_call(self) -> bool:
-        steps = self._setup, self._make_args, self.begin_step, self.escort
-        return any(step is not None for step in steps)
+        return self._has_helper or bool(self.hooks.before_prepare or self.hooks.after_prepare)
 
     @property
     def given(self) -> tuple[object, ...]:
@@ -124,12 +139,6 @@ class Workload:
             *(self.fixed_arguments or ()),
         )
 
-    def run_setup(self) -> None:
-        if self.begin_step is not None:
-            self.begin_step()
-        if self._setup is not None:
-            _call_helper(self._setup, "setup")
-
     def arguments(self) -> Arguments:
         if self.fixed_arguments is not None:
             return self.fixed_arguments
@@ -137,20 +146,15 @@ class Workload:
         return _positional(made, "what the args function returns") + self._keyword_values
 
     def prepare(self) -> Arguments:
-        if self.escort is not None:
-            self.escort.before_prepare()
-        self.run_setup()
+        for begin in self.hooks.before_prepare:
+            begin()
+        if self._setup is not None:
+            _call_helper(self._setup, "setup")
         arguments = self.arguments()
-        if (tell := self.after_next_prepare) is not None:
-            self.after_next_prepare = None
+        if self._has_helper:
+            self._shapes.note(arguments)
+        for tell in tuple(self.hooks.after_prepare):  # One may remove itself.
             tell(arguments)
-        self._prepared += 1
-        # Now and then, since it lengthens the gap. A stream has a period, which this does not.
-        due = self._prepared < _ALWAYS_LOOKED_AT or self._prepared * 0.618034 % 1 < _SHARE_LOOKED_AT
-        if due and self.prepares_each_call and len(self._shapes) < _MOST_SHAPES:
-            self._shapes[shape_of(arguments)] = None
-        if self.escort is not None:
-            self.escort.after_prepare()
         return arguments
 
     def named(self, arguments: Arguments) -> dict[str, object]:
@@ -178,11 +182,11 @@ class Workload:
             for value in reachable(self._setup, deepest=1)
             if type(value) is FunctionType
         )
-        return Inputs(role + at(where), flushes, tuple(self._shapes))
+        return Inputs(role + at(where), flushes, tuple(self._shapes.seen))
 
     def bind(self, side: int, arguments: Arguments) -> Callable[[], object]:
-        if self.escort is not None:
-            self.escort.before_call(side)
+        for tell in self.hooks.before_call:
+            tell(side)
         args, kwargs = self.split(arguments)
         return functools.partial(self.subjects[side].call, *args, **kwargs)
 

@@ -1,0 +1,58 @@
+"""What every run needs round it: the process to itself, and a clean way out of a Ctrl-C."""
+
+import contextlib
+import functools
+import os
+import threading
+import traceback
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+# The thread that is timing. By process, since a forked child inherits neither it nor its run.
+_timing: dict[int, int] = {}
+
+
+def guarded(run: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Lets one thread run at a time. Its calls may start runs of their own, as an autotuner does.
+
+    Any other is refused. If it waited, a call that waits for it in turn would never end.
+    """
+
+    @functools.wraps(run)
+    def guard(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        process, thread = os.getpid(), threading.get_ident()
+        if _timing.get(process) == thread:
+            return run(*args, **kwargs)
+        # Not `finally`, which an interrupt can cut short. This way there is a second chance.
+        try:
+            if _timing.setdefault(process, thread) != thread:
+                raise RuntimeError(
+                    "ptiming is already timing in another thread of this process, and each would "
+                    "spoil the other's figures. Run them one after the other"
+                )
+            result = run(*args, **kwargs)
+            del _timing[process]
+        except BaseException as error:
+            if _timing.get(process) == thread:
+                del _timing[process]
+            if isinstance(error, KeyboardInterrupt):
+                _empty_our_frames(error)
+            raise
+        return result
+
+    return guard
+
+
+def _empty_our_frames(interrupt: KeyboardInterrupt) -> None:
+    """A prompt or a notebook keeps the traceback, and with it our copies of inputs and outputs.
+
+    It would also keep open a context manager that was interrupted as it was entered or left.
+    """
+    frames = [frame for frame, _ in traceback.walk_tb(interrupt.__traceback__)]
+    for frame in reversed(frames[1:]):  # The first is still running.
+        if str(frame.f_globals.get("__name__")).partition(".")[0] in ("ptiming", "contextlib"):
+            with contextlib.suppress(RuntimeError):  # The user raised an old interrupt again.
+                frame.clear()
