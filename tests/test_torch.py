@@ -88,9 +88,10 @@ def test_a_moved_private_name_does_not_stop_a_measurement(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_demo_runs_under_inductor():
+def test_the_demo_runs_under_inductor(monkeypatch):
+    monkeypatch.setattr("examples.transformer.LAYERS", 1)  # More would only compile for longer.
     eager, compiled, args = eager_and_compiled()
-    result = ptiming.compare(eager, compiled, args=args, budget=2)
+    result = ptiming.compare(eager, compiled, args=args, budget=0.3)
     assert "outputs-differ" not in codes(result)
     assert "outputs match" in str(result)
     assert result.candidate.first_call > 10 * result.candidate.median

@@ -17,6 +17,7 @@ import ptiming
 from bench.planted import CASES, CLEAN, clean, what_ran
 from bench.planted.what_ran import Decoder, quickly, rows, wave
 from ptiming.probes import frames
+from ptiming.torch_adapter import compiler
 from tests.helpers import codes, prose
 
 TIMED = {"fixed-overhead"}  # It has a size, and so is tested on the simulated machine.
@@ -36,9 +37,21 @@ def _fresh_compiler():
     torch.compiler.reset()
 
 
-def run(code, name, budget=0.0):
+def run(code, name):
     with CASES[code][name]() as keywords:
-        return ptiming.compare(**keywords, budget=budget, precision=0)
+        return ptiming.compare(**keywords, budget=0, precision=0)
+
+
+def run_until(code, name):
+    """For a mistake that takes many calls to show: it stops at the first step that shows it."""
+    with CASES[code][name]() as keywords:
+        experiment = ptiming.Experiment(**keywords, budget=1, precision=0)
+        experiment.step()
+        while not experiment.done:
+            experiment.step()
+            if code in codes(experiment.result()):
+                experiment.close()
+        return experiment.result()
 
 
 def finding(result, code):
@@ -49,7 +62,7 @@ def finding(result, code):
 @pytest.mark.parametrize(("code", "name"), PLANTED)
 def test_a_planted_mistake_is_named_also_after_saving(tmp_path, code, name):
     needs_calls = code in ("recompiled", "inputs-differ") or name == "reached_during_the_run"
-    result = run(code, name, budget=1.0 if needs_calls else 0.0)
+    result = run_until(code, name) if needs_calls else run(code, name)
     assert code in codes(result)
     result.save(tmp_path / "r.json")
     assert ptiming.load(tmp_path / "r.json").findings == result.findings
@@ -84,7 +97,9 @@ def test_a_break_comes_with_its_line_and_a_helpers_is_counted_once():
 
 
 def test_a_recompile_comes_with_its_guard():
-    message = finding(run("recompiled", "length_changes_while_settling", 0.5), "recompiled").message
+    message = finding(
+        run_until("recompiled", "length_changes_while_settling"), "recompiled"
+    ).message
     assert "size mismatch at index 0. expected 4, actual 5" in message
     assert f"what_ran.py:{wave.__code__.co_firstlineno}" in message
 
@@ -184,7 +199,11 @@ def test_scripted_and_frozen_modules_are_read():
 
 
 def test_a_disabled_helper_is_not_over_its_limit():
-    run("recompile-limit", "eleven_shapes")
+    with torch._dynamo.config.patch(recompile_limit=1):
+        exhausted = torch.compile(wave, backend="eager", dynamic=False)
+        for count in 1, 2:
+            exhausted(rows(count))
+    assert compiler.is_over_limit(wave.__code__)
     disabled = torch.compiler.disable(wave)
     result = ptiming.measure(quickly(lambda x: disabled(x.sin()) + 1), args=rows(99), budget=0)
     assert FACTS & set(codes(result)) == {"graph-breaks"}
@@ -215,6 +234,17 @@ def test_a_call_of_too_many_frames_is_not_called_uncompiled(monkeypatch):
         False,
         True,
     )
+
+
+def test_a_later_call_that_runs_no_graph_does_not_give_the_times(monkeypatch):
+    def skips_once_watched(x):
+        watched.extend([1] * bool(sys.getprofile()))
+        return x if len(watched) > 1 else compiled(x)
+
+    compiled, watched = torch.compile(wave, backend="eager"), []
+    monkeypatch.setattr("ptiming.sampling.inspection._TIMING_SHARE", 1e6)
+    result = ptiming.measure(skips_once_watched, args=rows(), budget=0.01)
+    assert (len(watched) > 1, result._recording.sides[0].graphs.fixed_ns > 0) == (True, True)
 
 
 class Hostile:
