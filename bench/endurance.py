@@ -1,4 +1,4 @@
-"""What a process gains over 1,000 comparisons, after its first 100. It should be nothing."""
+"""What a process gains over 1,000 comparisons, after its first 100. Only caches may grow."""
 
 import gc
 import os

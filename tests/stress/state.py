@@ -23,7 +23,7 @@ def process_state():
         "gc": list(gc.callbacks),
         "tracers": active_tracers(),
         "signals": [signal.getsignal(one) for one in (signal.SIGINT, signal.SIGTERM)],
-        "threads": threading.enumerate(),
+        "threads": threading.active_count(),
         "files": len(os.listdir("/dev/fd")),  # noqa: PTH208
         "streams": (sys.stdout, sys.stderr),
         "environment": dict(os.environ),
@@ -37,7 +37,10 @@ def process_state():
 
 
 def changed_since(before):
-    return [name for name, value in process_state().items() if value != before[name]]
+    now = process_state()
+    for name in "threads", "files":  # Those of earlier tests may end at any time.
+        now[name] = max(now[name], before[name])
+    return [name for name, value in now.items() if value != before[name]]
 
 
 def _torch_state(torch):
