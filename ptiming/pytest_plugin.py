@@ -43,7 +43,8 @@ class Timing:
 
     def __init__(self, request: pytest.FixtureRequest) -> None:
         self._item, self._config = request.node, request.config
-        self._count = 0
+        self._kept: list[tuple[Printable, list[str]]] = []
+        request.addfinalizer(self._tell)
 
     def compare(self, *args: Any, **keywords: Any) -> "ptiming.Comparison":
         return self._run(ptiming.compare, args, keywords)
@@ -62,12 +63,17 @@ class Timing:
         from ptiming.report.outline import one_liners
         from ptiming.results.printing import outline_of
 
-        # As a property, it reaches the controller under xdist, and JUnit's XML.
-        self._item.user_properties += [(_PROPERTY, line) for line in one_liners(outline_of(result))]
-        self._count += 1
+        lines = one_liners(outline_of(result))
+        self._kept.append((result, lines))
         if (folder := _folder(self._config)) is not None:
-            result.save(folder / _file_name(self._item.nodeid, self._count))
+            result.save(folder / _file_name(self._item.nodeid, len(self._kept)))
         return result
+
+    def _tell(self) -> None:
+        """Once the gates are known. As properties, they reach xdist's controller and JUnit."""
+        for result, lines in self._kept:
+            self._item.user_properties += [(_PROPERTY, one) for one in lines + _gate_lines(result)]
+        self._kept.clear()
 
     def _run(self, run: Callable[..., _Result], args: Any, keywords: dict[str, Any]) -> _Result:
         __tracebackhide__ = True
@@ -100,6 +106,16 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
         width = max(len(test) for test, *_ in rows)
         for test, _, text in rows:
             terminalreporter.write_line(f"{test:{width}}  {text}", red=test in failed)
+
+
+def _gate_lines(result: "Printable") -> list[str]:
+    """So that a forgotten gate, or one of 500% that was meant as 5%, shows."""
+    from ptiming.results.comparison import gates_of
+
+    parts = result.values() if isinstance(result, ptiming.Comparisons) else [result]
+    comparisons = [part for part in parts if isinstance(part, ptiming.Comparison)]
+    lines = [line for comparison in comparisons for line in gates_of(comparison)]
+    return [f"  {line}" for line in lines or ["no gate"] * bool(comparisons)]
 
 
 def _folder(config: pytest.Config) -> Path | None:

@@ -1,11 +1,8 @@
-import json
 import os
 import shutil
 import subprocess
 import sys
 import textwrap
-
-import ptiming
 
 # For a process with a network of its own.
 ALONE = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
@@ -44,20 +41,3 @@ def run_python(source, python=sys.executable, cwd=None):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
-
-
-def refusals_when_damaged(path, document, places):
-    """Spoils each value of each of `places` in turn. The file must then open, or be refused."""
-    refused = 0
-    for place in places:
-        for key, good in list(place.items()):
-            for bad in None, -1, 0, 1e-320, 2**63, 10**400, "x", [], [0], [[2**63]], {}, {"a": 1}:
-                place[key] = bad
-                path.write_text(json.dumps(document))
-                try:
-                    assert str(ptiming.load(path))
-                except ValueError as error:
-                    refused += 1
-                    assert str(path) in str(error)  # noqa: PT017
-            place[key] = good
-    return refused

@@ -185,3 +185,18 @@ def test_stop_iteration_keeps_its_type_too(culprit, number):
     keywords = {"baseline": nothing, "candidate": nothing, culprit: lambda: next(exhausted)}
     with pytest.raises(StopIteration):
         ptiming.compare(**keywords, budget=60, precision=0)
+
+
+@pytest.mark.parametrize(
+    ("args", "hint"), [([1, 2, 3], r"args=(value,)"), (({"ids": 1},), "pass it as kwargs")]
+)
+def test_a_misread_args_gets_a_hint(machine, args, hint):
+    with pytest.raises((TypeError, AttributeError)) as raised:
+        ptiming.measure(lambda ids: ids.shape, args=args)
+    assert hint in raised.value.__notes__[0]
+
+
+def test_an_old_result_is_no_baseline(machine):
+    call = machine.taking(1e-3)
+    with pytest.raises(TypeError, match="time the old code again"):
+        ptiming.compare(ptiming.measure(call, budget=0.1), call)

@@ -5,7 +5,6 @@ import platform
 
 import numpy as np
 import pytest
-import rich.style  # noqa: F401 - its import draws from `random`
 import torch
 
 import ptiming
@@ -66,3 +65,13 @@ def test_malloc_keeps_its_thresholds(tmp_path):
     """)
     assert printed.startswith("True True")
     assert "outputs match" in printed
+
+
+def test_the_first_bar_and_report_draw_no_random_number():
+    source = """
+        import random, ptiming
+        state = random.getstate()
+        str(ptiming.compare(int, int, budget=0.01, progress=True))
+        print(random.getstate() == state)
+    """
+    assert run_python(source) == "True"

@@ -95,8 +95,8 @@ def assert_figures(result, figures):
         assert np.median(result.times) == pytest.approx(figures["median"], rel=0.02)
         assert set(result.to_pandas()["name"]) == {figures["name"]}
     else:
-        assert list(result) == list(figures)
-        for name, own in figures.items():
+        assert list(result) == list(figures["candidates"])
+        for name, own in figures["candidates"].items():
             assert_figures(result[name], own)
 
 

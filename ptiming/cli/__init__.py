@@ -21,12 +21,21 @@ _COMMANDS = {
 _INTERRUPTED = 130
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # Too heavy to load before a comparison.
+
+        print("ptiming", version("ptiming"))
+        parser.exit()
+
+
 def parse(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="ptiming",
         description="Is it faster, by how much, and can you trust the number?",
         allow_abbrev=False,
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, job in _COMMANDS.items():
         # A later flag would break an abbreviation. But scripts for PyTorch's harness use them.

@@ -16,8 +16,6 @@ from ptiming.isolation.targets import python_file, reading_python
 from ptiming.report.progress import progress_bar
 from ptiming.results.diagnosis import Diagnosis
 
-HELP = "Show by experiment what a benchmark script's own harness adds to its times."
-
 _MARGIN = 0.03  # `with torch.no_grad():` round a small model is 2%.
 
 

@@ -11,16 +11,14 @@ from ptiming.data.settings import AUTOMATIC_BUDGET, LONGEST_AUTOMATIC_BUDGET, Cl
 from ptiming.isolation.targets import call_factory
 from ptiming.timers.workload import raised_by_user
 
-HELP = "Compare the two callables that a function returns."
-
 _NUMBERS = {
     "budget": (
         f"seconds for settling and sampling (default: {AUTOMATIC_BUDGET}, "
         f"or up to {LONGEST_AUTOMATIC_BUDGET} for slow calls)"
     ),
-    "precision": "stop at this relative half-width; 0 spends the whole budget (default: 0.01)",
-    "margin": "the largest change that counts as none (default: 0.02)",
-    "confidence": "the level of the interval (default: 0.95)",
+    "precision": f"stop at this relative half-width; 0 never does (default: {Settings.precision})",
+    "margin": f"the largest change that counts as none (default: {Settings.margin})",
+    "confidence": f"the level of the interval (default: {Settings.confidence})",
 }
 
 

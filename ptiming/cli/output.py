@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 
 def show(report: "RenderableType") -> None:
-    from rich.console import Console  # Only now, with the sampling over.
-
+    from ptiming.report.terminal import Console  # Only now, with the sampling over.
     from ptiming.report.text import plain
 
     if sys.stdout is not None and sys.stdout.isatty():

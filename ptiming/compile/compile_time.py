@@ -35,7 +35,8 @@ class CompileTimer:
         nursery = Nursery(
             random.Random(0), min(patience, LONGEST_BUDGET), [self._parcel.descriptor]
         )
-        with tempfile.TemporaryDirectory(prefix="ptiming-", ignore_cleanup_errors=True) as folder:
+        scratch = tempfile.TemporaryDirectory(prefix="ptiming-", ignore_cleanup_errors=True)
+        with scratch as folder, contextlib.closing(nursery):
             environment = Environment(variables=cache_variables(Path(folder)))
             cold, warm = (
                 self._run(nursery, environment, f"the {state} process", name)

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ptiming.api.guard import guarded
 from ptiming.api.running import trace_of
 from ptiming.compile.arena import Arena
 from ptiming.compile.compile_time import CompileTimer, compile_timer
@@ -34,6 +35,7 @@ class Wishes:
     spares_float64: bool = False  # Until a side is not close to eager.
 
 
+@guarded
 def contest(task: Task, recipes: dict[str, Recipe], settings: Settings, wishes: Wishes) -> Trace:
     """The first of the `recipes` is the baseline."""
 

@@ -46,6 +46,7 @@ class Inquiry:
     trials: tuple[Trial, ...]
     failures: tuple[Failure, ...]
     confidence: float
+    margin: float
     seed: int
-    processes: int
+    children: int
     seconds: float

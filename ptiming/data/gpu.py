@@ -46,7 +46,6 @@ class GpuRecord:
     readings: tuple[Reading, ...]
     # For each side, the allocator's trips to the driver during its samples on the other clock.
     allocator_trips: tuple[int, ...]
-    index: int = 0  # Not saved.
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ LONGEST_TEXT = 100_000
 
 _T = TypeVar("_T")
 
-_UNSAVED = ("Settings.fewest_pairs", "GpuRecord.index")  # Nothing reads them after the run.
+_UNSAVED = ("Settings.fewest_pairs",)  # Nothing reads it after the run.
 _SIGNED = (".seed", ".status")  # All other numbers are times, counts or ratios.
 
 

@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable, Sequence
 
+from ptiming.analysis.causes import INVALIDATING
 from ptiming.data.diagnosis import Inquiry, Trial
 from ptiming.data.failure import Failure
 from ptiming.data.finding import Finding, size_of
@@ -51,9 +52,11 @@ class Casebook:
             self.allowance = Allowance(seconds)
 
     def close(
-        self, subject: str, timed: Sequence[str], failures: Sequence[Failure], processes: int
+        self, subject: str, timed: Sequence[str], failures: Sequence[Failure], children: int
     ) -> Inquiry:
-        findings = sorted(self.findings, key=size_of, reverse=True)
+        findings = sorted(
+            self.findings, key=lambda one: (one.code not in INVALIDATING, -size_of(one))
+        )
         return Inquiry(
             subject=subject,
             timed=tuple(timed),
@@ -61,7 +64,8 @@ class Casebook:
             trials=tuple(self.trials),
             failures=tuple(failures),
             confidence=self.settings.confidence,
+            margin=self.settings.margin,
             seed=self.settings.seed,
-            processes=processes,
+            children=children,
             seconds=time.monotonic() - self._began,
         )

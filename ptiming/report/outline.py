@@ -83,14 +83,16 @@ def diagnosis_outline(inquiry: Inquiry) -> Outline:
     doubts += [f"{counted(len(inquiry.failures), 'process')} failed"] * bool(inquiry.failures)
     answer = listed(codes) if codes else "nothing found" if doubts else "clean"
     cost = [counted(len(inquiry.trials), "trial"), duration(inquiry.seconds)]
-    cost[1:1] = [counted(inquiry.processes, "process")] * bool(inquiry.processes)
+    cost[1:1] = [counted(inquiry.children, "process")] * bool(inquiry.children)
+    is_unsure = any(trial.outcome == "undecided" for trial in inquiry.trials)
+    advice = [phrase("A larger budget may settle the undecided trials.", "dim")] * is_unsure
     headers = "trials", "effect", percent(inquiry.confidence), "cause"
     return Outline(
         answer=phrase(
             "; ".join([f"{inquiry.subject}: {answer}", *doubts]),
             "warn" if codes or doubts else "good",
         ),
-        notes=[*map(phrase, inquiry.timed), facts_phrase(cost)],
+        notes=[*map(phrase, inquiry.timed), facts_phrase(cost), *advice],
         findings=inquiry.findings,
         details=Grid(headers, [*map(_trial_cells, inquiry.trials)]) if inquiry.trials else None,
         failures=inquiry.failures,

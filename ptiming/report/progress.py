@@ -71,7 +71,8 @@ class _NotebookBar:
 
 class _Bar:
     def __init__(self) -> None:
-        from rich.console import Console  # Before the first call, and only if it will be seen.
+        # Before the first call, and only if it will be seen.
+        from ptiming.report.terminal import Console
 
         # A notebook shows colours, though it is no terminal.
         self._console = Console(
@@ -83,8 +84,7 @@ class _Bar:
         self._width = 0
 
     def draw(self, text: str, share: float) -> None:
-        from rich.progress_bar import ProgressBar
-        from rich.text import Text
+        from ptiming.report.terminal import ProgressBar, Text
 
         label = Text(text)
         # A line that wraps could not be drawn over.

@@ -102,7 +102,7 @@ def _answer(leaders: Sequence[str], summaries: Mapping[str, ComparisonSummary]) 
     names = [*leaders[:_MOST_NAMED]]
     if len(leaders) > _MOST_NAMED:
         names[-1] = f"{len(leaders) - _MOST_NAMED + 1:,} more"
-    return phrase(f"no winner: too close to call between {listed(names)}")
+    return phrase(f"no winner: the samples cannot separate {listed(names)}")
 
 
 def _table(

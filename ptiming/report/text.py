@@ -5,15 +5,20 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
-from rich.padding import Padding
-from rich.table import Table
-from rich.text import Text
-
 from ptiming.data.checkup import Check
 from ptiming.data.units import printable
 from ptiming.report import wording
 from ptiming.report.outline import Grid, Outline, Phrase, alike_failures
+from ptiming.report.terminal import (
+    Console,
+    ConsoleOptions,
+    Group,
+    Padding,
+    RenderableType,
+    RenderResult,
+    Table,
+    Text,
+)
 
 _WIDTH, _WIDEST_NAME = 100, 40
 _STYLES = {"": "", "good": "green", "bad": "red", "warn": "yellow", "dim": "dim"}

@@ -29,6 +29,7 @@ from ptiming.data.units import (
 )
 
 _FEWEST_FOR_VARIATION = 16
+_GLARING = math.log(1.5)  # Worth a word even without an interval.
 _ORDERS = {"fixed": "in a fixed order", "blocks": "not interleaved"}
 _UNCOUNTED = "this system does not count them"
 
@@ -44,7 +45,9 @@ def answer(summary: ComparisonSummary) -> str:
             if estimate.clock_limited
             else f"only {few}, too few for an interval"
         )
-        return f"undecided: {why}"
+        is_glaring = not estimate.clock_limited and abs(math.log(estimate.value)) > _GLARING
+        reading = f"; {name} reads {_direction(estimate.value, 1)}" * is_glaring
+        return f"undecided: {why}{reading}"
     typical = _direction(estimate.value, _decimals(estimate))
     if summary.total_disagrees != "no":
         total = _direction(summary.total_speedup, 2)

@@ -18,7 +18,7 @@ from ptiming.data.trace import Machine, Trace
 from ptiming.data.units import printable
 from ptiming.report.outline import Outline, comparison_outline
 from ptiming.results.converting import Convertible
-from ptiming.results.gates import why_maybe_slower, why_not_faster
+from ptiming.results.gates import Ruling, rule_faster, rule_not_slower
 from ptiming.results.measurement import Measurement, timing_figures
 from ptiming.results.printing import Printable
 
@@ -29,6 +29,7 @@ class Comparison(Printable, Convertible):
     def __init__(self, recording: saved.Recording, side: int) -> None:
         self._recording = recording
         self._side = side
+        self._gates: dict[str, None] = {}
         if isinstance(recording, Trace):
             self._summary = summarise_comparison(recording, side)
         else:
@@ -84,14 +85,14 @@ class Comparison(Printable, Convertible):
         return [] if processes is None else list(map(str, processes.failures))
 
     def assert_faster(self, by: float | None = None) -> None:
-        """Fail unless the whole interval is above 1 + `by`, which defaults to the margin."""
+        """Fail unless the whole interval is above 1 + `by`, a fraction: by default the margin."""
         __tracebackhide__ = True
-        self._enforce(why_not_faster(self._summary, self._threshold(by)))
+        self._enforce(rule_faster(self._summary, self._threshold(by)))
 
     def assert_not_slower(self, by: float | None = None) -> None:
         """Fail unless the whole interval reaches 1 / (1 + `by`), which defaults to the margin."""
         __tracebackhide__ = True
-        self._enforce(why_maybe_slower(self._summary, self._threshold(by)))
+        self._enforce(rule_not_slower(self._summary, self._threshold(by)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every raw sample and counter, as JSON that `ptiming.load` opens."""
@@ -116,10 +117,17 @@ class Comparison(Printable, Convertible):
     def _threshold(self, by: float | None) -> float:
         return self._summary.conditions.settings.margin if by is None else fraction("by", by)
 
-    def _enforce(self, objection: str | None) -> None:
+    def _enforce(self, ruling: Ruling) -> None:
         __tracebackhide__ = True
-        if objection is not None:
-            raise AssertionError(f"{printable(objection)}\n\n{self}")
+        expected = printable(f"expected {self._summary.candidate.name} to be {ruling.claim}")
+        self._gates[f"gate {'failed' if ruling.objection else 'passed'}: {expected}"] = None
+        if ruling.objection:
+            raise AssertionError(f"{expected}, but {printable(ruling.objection)}\n\n{self}")
+
+
+def gates_of(comparison: Comparison) -> list[str]:
+    """A line for each that was applied to it."""
+    return list(comparison._gates)
 
 
 def comparison_figures(summary: ComparisonSummary) -> dict[str, object]:

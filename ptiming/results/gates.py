@@ -1,43 +1,46 @@
-"""Why a comparison fails a gate, or None if it passes."""
+"""Whether a comparison passes a gate, and if not, why."""
+
+from typing import NamedTuple
 
 from ptiming.data.summary import ComparisonSummary
 from ptiming.data.units import factor, percent
 from ptiming.report import wording
 
 
-def why_not_faster(summary: ComparisonSummary, by: float) -> str | None:
+class Ruling(NamedTuple):
+    claim: str
+    objection: str | None
+
+
+def rule_faster(summary: ComparisonSummary, by: float) -> Ruling:
     low, high = summary.estimate.interval
     claim = f"faster by more than {percent(by)}" if by else "faster"
-    return _objection(
-        summary, claim, 1 + by, low > 1 + by, high <= 1 + by, summary.total_speedup <= 1
-    )
+    is_contrary = summary.total_speedup <= 1
+    return Ruling(claim, _objection(summary, 1 + by, low > 1 + by, high <= 1 + by, is_contrary))
 
 
-def why_maybe_slower(summary: ComparisonSummary, by: float) -> str | None:
+def rule_not_slower(summary: ComparisonSummary, by: float) -> Ruling:
     low, high = summary.estimate.interval
     least = 1 / (1 + by)
     claim = f"no more than {percent(by)} slower" if by else "no slower"
-    return _objection(
-        summary, claim, least, low >= least, high < least, summary.total_speedup < least
-    )
+    is_contrary = summary.total_speedup < least
+    return Ruling(claim, _objection(summary, least, low >= least, high < least, is_contrary))
 
 
 def _objection(
     summary: ComparisonSummary,
-    claim: str,
     threshold: float,
     shown: bool,
     refuted: bool,
     total_is_contrary: bool,
 ) -> str | None:
-    expected = f"expected {summary.candidate.name} to be {claim}"
     speedup, bounds = wording.speedup_figures(summary.estimate)
     if warning := wording.warning(summary):
-        return f"{expected}, but {warning}"
+        return warning
     if refuted:
-        return f"{expected}, but its speedup is {speedup} ({bounds})"
+        return f"its speedup is {speedup} ({bounds})"
     if total_is_contrary and summary.total_disagrees != "no":
-        return f"{expected}, but its total_speedup is {factor(summary.total_speedup)}"
+        return f"its total_speedup is {factor(summary.total_speedup)}"
     if not shown:
-        return f"{expected}, but that is undecided. {wording.budget_advice(summary, (threshold,))}"
+        return f"that is undecided. {wording.budget_advice(summary, (threshold,))}"
     return None

@@ -19,15 +19,12 @@ from ptiming.sampling.lead_in import find_lead_ins
 from ptiming.sampling.pairs import Pairs
 from ptiming.sampling.ranks import Follower, Leader
 from ptiming.sampling.run import Observer, Run, Watches
-from ptiming.sampling.shared import Shared
 from ptiming.sampling.warm_up import warm_up
 from ptiming.timers.cuda import DEVICE_TIMES, CudaTimer
 from ptiming.timers.protocol import Timer
 from ptiming.timers.workload import Workload
-from ptiming.torch_adapter.cuda_graphs import GraphActivity, counting_recordings, marking_steps
+from ptiming.torch_adapter.cuda_graphs import counting_recordings, marking_steps
 from ptiming.torch_adapter.distributed import CollectiveWatch, Line
-
-_RECORDINGS, _STEP_MARKS = Shared(lambda: counting_recordings(True)), Shared(marking_steps)
 
 
 class _NotLeadingError(Exception):
@@ -90,10 +87,8 @@ class Session:
         sides, self._looks = first_calls.settle_graphs(self._mark_steps), first_calls.looks
         timer, gpu = self._open_timer(unavailable), None
         if isinstance(timer, CudaTimer):
-            graphs = GraphActivity()
-            if any(side.cuda_graphs for side in sides):
-                graphs = self._held.enter_context(_RECORDINGS.use())
-            gpu = GpuWatch(timer, len(sides), graphs, unavailable)
+            graphs = counting_recordings(any(side.cuda_graphs for side in sides))
+            gpu = GpuWatch(timer, len(sides), self._held.enter_context(graphs), unavailable)
             self._held.callback(gpu.close)
         watches = Watches(self._state, HostWatch(unavailable), gpu, unavailable)
         singly = workload.prepares_each_call
@@ -148,7 +143,7 @@ class Session:
         return self._member
 
     def _mark_steps(self) -> None:
-        mark, hooks = self._held.enter_context(_STEP_MARKS.use()), self._workload.hooks
+        mark, hooks = self._held.enter_context(marking_steps()), self._workload.hooks
         if mark not in hooks.before_prepare:
             hooks.before_prepare.append(mark)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-_AUTOMATIC_NS = 10 * 10**9
-_LONGEST_AUTOMATIC_NS = 120 * 10**9
+from ptiming.data.settings import AUTOMATIC_BUDGET, LONGEST_AUTOMATIC_BUDGET
+
+_AUTOMATIC_NS, _LONGEST_AUTOMATIC_NS = AUTOMATIC_BUDGET * 10**9, LONGEST_AUTOMATIC_BUDGET * 10**9
 _TURNS_IN_AUTOMATIC = 100
 # More than Dynamo allows one function. Code that compiles for ever must still end.
 _MOST_REFUNDS = 16

@@ -106,7 +106,6 @@ class GpuWatch:
     def record(self) -> GpuRecord:
         self._note_what_is_missing()
         return GpuRecord(
-            index=self._timer.index,
             name=self._timer.identity.name,
             max_sm_mhz=self._max_mhz,
             event_floor_ns=self._timer.calibration.floor_ns,

@@ -122,6 +122,7 @@ class Workload:
         self._args_culprit = "the args function"
         if not inspect.isroutine(args):  # Perhaps a model, meant as the one argument.
             self._args_culprit += "; to pass a callable as an argument, write args=(value,)"
+        self._was_a_list = isinstance(args, list)
         self.fixed_arguments = (
             None if self._make_args else _positional(args, "args") + self._keyword_values
         )
@@ -196,7 +197,7 @@ class Workload:
         known_as = "" if subject.name in subject.argument else f" ({subject.name})"
         if not raised_by_user(error):
             self.failed_side = side
-            add_blame(error, subject.argument + known_as)
+            add_blame(error, subject.argument + known_as + self._hint_for(error))
 
     @contextlib.contextmanager
     def calling(self, side: int) -> Iterator[None]:
@@ -208,8 +209,24 @@ class Workload:
             self.blame(error, side)
             raise
 
+    def _hint_for(self, error: BaseException) -> str:
+        """For the two usual ways to misread `args`."""
+        if self._was_a_list and isinstance(error, TypeError) and "positional" in str(error):
+            return "; to pass a list as one argument, write args=(value,)"
+        lone = self.fixed_arguments or ()
+        is_a_mapping = len(lone) == 1 and not self.keywords and isinstance(lone[0], Mapping)
+        if is_a_mapping and isinstance(error, TypeError | AttributeError):
+            return "; if the mapping in args holds keyword arguments, pass it as kwargs"
+        return ""
+
 
 def require_callable(argument: str, value: object) -> None:
+    if type(value).__module__.startswith("ptiming.results"):
+        raise TypeError(
+            f"{argument} must be callable, not a {type(value).__name__}. The machine has drifted "
+            "since that was taken, so time the old code again: in this process, or through "
+            "replicate(environments=...)"
+        )
     if not callable(value):
         raise TypeError(
             f"{argument} must be callable, not {type(value).__name__}. Pass the function itself, "

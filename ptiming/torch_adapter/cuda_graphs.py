@@ -113,8 +113,8 @@ def _spying(owner: object, name: str, tell: Callable[..., None]) -> Iterator[Non
         tell(*args)
         return original(*args, **kwargs)
 
-    setattr(owner, name, spy)
     try:
+        setattr(owner, name, spy)
         yield
     finally:
         # Experiments and threads end in any order, so whichever is outermost takes the others off.
@@ -135,8 +135,8 @@ def _reading_skips(seen: GraphActivity) -> Iterator[None]:
         return True
 
     logger = logging.getLogger(_LOG)
-    logger.addFilter(read)
     try:
+        logger.addFilter(read)
         yield
     finally:
         logger.removeFilter(read)

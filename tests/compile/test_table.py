@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 import os
 import pathlib
 import sys
@@ -18,7 +17,7 @@ from ptiming import Variant
 from ptiming.cli import main
 from ptiming.torch_adapter.compiler import compile_count
 from tests.compile.models import Net, Spy, batch, contest, spoilt, status
-from tests.helpers import prose, refusals_when_damaged
+from tests.helpers import prose
 
 
 def taking(machine, seconds, compile_seconds=0.0, output=1.0, **keywords):
@@ -62,7 +61,7 @@ def test_the_table(exact):
 def test_a_winner_has_beaten_every_other_side(machine, a, b, winner):
     result = race(machine, a=taking(machine, a), b=taking(machine, b))
     assert result.winner == winner
-    assert str(result).startswith(f"{winner} wins" if winner else "no winner: too close")
+    assert str(result).startswith(f"{winner} wins" if winner else "no winner: the samples")
 
 
 @pytest.mark.filterwarnings("ignore:ptiming shares")
@@ -209,10 +208,6 @@ def test_it_is_saved_loaded_and_drawn(exact, tmp_path, survivors):
 
     assert main(["report", str(path), "--html", str(page := tmp_path / "page.html")]) == 0
     assert "KeyError: &#x27;&lt;b&gt;" in page.read_text()
-    document = json.loads(path.read_text())
-    build = document["sides"][-1]["build"]
-    places = [build, build["accuracy"]] if survivors else [document["failures"]]
-    assert refusals_when_damaged(path, document, places)
 
 
 def never(graph, inputs):

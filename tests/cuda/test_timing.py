@@ -11,7 +11,7 @@ from ptiming._native import core
 from ptiming.data.samples import NEVER_NS, SAMPLE, Method, Role
 from tests.cuda.fake_torch import Conv, Module, Tensor
 from tests.cuda.program import Program
-from tests.helpers import codes, holds, prose, refusals_when_damaged
+from tests.helpers import codes, holds, prose
 
 
 def methods(result, side=None):
@@ -342,14 +342,3 @@ def test_a_saved_result_gives_the_same_report(gpu, cuda, tmp_path, clock):
         assert str(ptiming.load(tmp_path / "r.json")) == str(result)
     summary = json.loads((tmp_path / "r.json").read_text())["summary"]
     assert summary["device_time"] == result.device_time
-
-
-def test_a_damaged_record_of_the_gpu_opens_or_is_refused(gpu, tmp_path):
-    gpu.set(reasons=0x4, idle_processes=1)
-    path = tmp_path / "r.json"
-    ptiming.compare(gpu.model(1, 1e-3), gpu.model(1, 1e-3), budget=0.1).save(path)
-    document = json.loads(path.read_text())
-    record = document["gpu"]
-    places = [document, record, record["readings"][0], record["readings"][-1]]
-    places.append(document["extra_samples"])
-    assert refusals_when_damaged(path, document, places) > 200

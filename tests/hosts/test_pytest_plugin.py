@@ -58,6 +58,9 @@ def test_results_are_summarised_and_saved_also_when_a_gate_fails(tmp_path, worke
     assert "test_it.py::test_gate[a/b] candidate is 2.00x faster" in summary
     assert "test_it.py::test_gate[a?b] candidate is 2.00x slower" in summary
     assert "[red]x is equivalent" in summary
+    assert "[a/b] gate passed: expected candidate to be faster by more than 2%" in summary
+    assert "[a?b] gate failed" in summary
+    assert summary.count("no gate") == 1
     assert ("other xdist workers" in done.stdout) == bool(workers)
     saved = [ptiming.load(path) for path in (tmp_path / "out").iterdir()]
     assert len(saved) == 5

@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -121,3 +122,17 @@ def test_nothing_outlives_the_parent(tmp_path, ending, frozen):
         parent.kill()
     assert eventually(lambda: not any(map(is_running, pids)))
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_a_child_gets_back_the_cores_that_openmp_took_from_this_thread(monkeypatch):
+    cores, has_ended = os.sched_getaffinity(0), threading.Event()
+    monkeypatch.setenv("OMP_PROC_BIND", "true")
+    threading.Thread(target=has_ended.wait).start()  # As a worker of the pool.
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        with Nursery(random.Random(0), None).child("it") as child:
+            assert child.call(os.sched_getaffinity, 0) == cores
+    finally:
+        os.sched_setaffinity(0, cores)
+        has_ended.set()

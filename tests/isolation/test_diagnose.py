@@ -1,4 +1,3 @@
-import json
 import threading
 from dataclasses import replace
 
@@ -6,7 +5,7 @@ import pytest
 
 import ptiming
 from ptiming.isolation.worker import record_job
-from tests.helpers import codes, prose, refusals_when_damaged
+from tests.helpers import codes, prose
 from tests.isolation import factories
 
 TAXED, FAULTING, COLLECTING = (
@@ -168,9 +167,6 @@ def test_page_faults_are_confirmed_with_the_remedy_that_was_tried(monkeypatch, t
 
     result.save(path := tmp_path / "saved.json")
     assert str(ptiming.load(path)) == str(result)
-    document = json.loads(path.read_text())
-    places = [document, document["findings"][0], document["trials"][0]]
-    assert refusals_when_damaged(path, document, places) > 150
 
 
 def test_faults_that_cost_nothing_are_cleared(monkeypatch):

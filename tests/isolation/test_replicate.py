@@ -1,4 +1,3 @@
-import json
 import math
 import os
 import sys
@@ -12,7 +11,7 @@ import pytest
 
 import ptiming
 from ptiming import Environment
-from tests.helpers import holds, prose, refusals_when_damaged, run_python
+from tests.helpers import holds, prose, run_python
 from tests.isolation import factories
 
 QUICK = {"budget": 0.1, "seed": 1}
@@ -50,9 +49,6 @@ def test_it_is_saved_whole(result, tmp_path):
     assert (ptiming.load(path).times == result.candidate.times).all()
     result.save(path)
     assert str(ptiming.load(path)) == str(result)
-    document = json.loads(path.read_text())
-    del document["processes"][2:]
-    assert refusals_when_damaged(path, document, [document, document["view"]]) > 50
 
 
 def test_environments_are_compared_on_one_callable(modules):

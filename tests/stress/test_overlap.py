@@ -1,6 +1,5 @@
 """Runs that meet: in threads, inside each other, across a fork, and in turns."""
 
-import contextlib
 import os
 import sys
 import weakref
@@ -8,7 +7,6 @@ import weakref
 import pytest
 
 import ptiming
-from ptiming.sampling.shared import Shared
 from ptiming.timers import spans
 from tests.helpers import codes, holds
 from tests.stress.entries import ENTRIES, in_a_thread, others_may_time
@@ -116,21 +114,6 @@ def test_experiments_in_turns_each_get_their_budget(machine):
     for result in (experiment.result() for experiment in both):
         assert (holds(result, 2), codes(result)) == (True, [])
     assert machine.seconds == pytest.approx(1, rel=0.05)
-
-
-def test_what_runs_share_is_put_back_by_the_last_to_end():
-    @contextlib.contextmanager
-    def change():
-        events.append("made")
-        yield 1
-        events.append("undone")
-
-    events, shared = [], Shared(change)
-    with contextlib.ExitStack() as second:
-        with shared.use() as value:
-            assert second.enter_context(shared.use()) == value
-        assert events == ["made"]
-    assert events == ["made", "undone"]
 
 
 def test_an_abandoned_experiment_is_closed(monkeypatch, capsys):

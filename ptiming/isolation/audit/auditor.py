@@ -80,10 +80,13 @@ def _enter(casebook: Casebook, entries: Iterable[Finding | Trial]) -> None:
 def _overview(timed: Sequence[Timed], repeats: Mapping[int, Repeats]) -> list[str]:
     lines = []
     for index, one in enumerate(timed[:_MOST_LISTED]):
-        is_clock = one.line == one.series.region.start[-1].line
+        clock_line = one.series.region.start[-1].line
+        is_clock = one.line == clock_line
+        is_bare = clock_line != one.series.region.end[-1].line  # It only reads the clock.
         line = timed_line(one, repeats.get(index)) if is_clock else one.line
         seconds = [window.seconds for window in one.windows if not window.hurried]
         typical = duration(statistics.median(seconds or [one.windows[0].seconds]))
         samples = f"{counted(len(one.windows), 'sample')} at {typical}"
-        lines.append(f"{one.name}: {samples} by {one.series.region.clock}, of {quoted(line)}")
+        what = f"{'from' if line == clock_line and is_bare else 'of'} {quoted(line)}"
+        lines.append(f"{one.name}: {samples} by {one.series.region.clock}, {what}")
     return lines + [f"and {len(timed) - _MOST_LISTED:,} more"] * (len(timed) > _MOST_LISTED)

@@ -63,9 +63,9 @@ class LoopTrials:
                 break
         if left := [one for index, one in enumerate(self._timed) if index not in self.repeats]:
             others = f" and {len(left) - 1:,} more" * (len(left) > 1)
-            why = (
-                f"no later run repeated it; only the first {_MOST_SERIES} are tried, time allowing"
-            )
+            why = "no later run repeated it within the budget"
+            if len(self._timed) > _MOST_SERIES:
+                why += f", and only the first {_MOST_SERIES} are tried"
             what = f"the harness of {left[0].name}{others}"
             self.entries.append(Trial(HARNESS_GAP, None, what, "untested", note=why))
 

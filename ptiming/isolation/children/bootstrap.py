@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import sys
 
 
@@ -19,6 +20,8 @@ def _main() -> None:
     if sys.version_info < (3, 10):  # noqa: UP036 - an Environment may name any Python
         sys.exit(f"ptiming needs Python 3.10 or later, and {sys.executable} is older")
     plan = json.loads(sys.argv.pop())
+    if plan["cpus"] and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, plan["cpus"])
     own_path = [entry for entry in sys.path if entry != __file__.rpartition("/")[0]]
     sys.path[:] = dict.fromkeys([*plan["path"], *own_path])
     for name, folders in plan["packages"].items():

@@ -19,7 +19,12 @@ from ptiming.data.errors import UsageError
 from ptiming.data.failure import Failure
 from ptiming.isolation.children.channel import Channel, GarbledError, spare_copy
 from ptiming.isolation.children.environment import Environment
-from ptiming.isolation.children.launch import lent_packages, search_path, variables_for
+from ptiming.isolation.children.launch import (
+    cpus_to_restore,
+    lent_packages,
+    search_path,
+    variables_for,
+)
 from ptiming.isolation.children.serving import Kept, Refusal
 
 _T = TypeVar("_T")
@@ -243,6 +248,7 @@ def _start(
     environment: Environment, hash_seed: int, channel: int, descriptors: Sequence[int], echoes: bool
 ) -> subprocess.Popen[bytes]:
     plan = {"channel": channel, "path": search_path(environment), "packages": lent_packages()}
+    plan["cpus"] = cpus_to_restore()
     return subprocess.Popen(
         [environment.interpreter or sys.executable, _BOOTSTRAP, json.dumps(plan)],
         bufsize=0,  # A buffer has a lock, which a fork could find taken.

@@ -7,12 +7,22 @@ from pathlib import Path
 
 from ptiming._native import core
 from ptiming.isolation.children.environment import Environment
+from ptiming.probes import system
+
+_BINDING = "OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"
 
 
 def variables_for(environment: Environment, hash_seed: int) -> dict[str, str]:
     # A parent's fixed seed would hide a source of variance between processes.
     merged = {**os.environ, "PYTHONHASHSEED": str(hash_seed), **environment.variables}
     return {name: value for name, value in merged.items() if value is not None}
+
+
+def cpus_to_restore() -> list[int]:
+    """OpenMP can bind the calling thread to one core, which a child would take for all it has."""
+    if not any(name in os.environ for name in _BINDING):
+        return []
+    return sorted(system.usable_cpus(system.thread_times()))
 
 
 def search_path(environment: Environment) -> list[str]:

@@ -10,7 +10,7 @@ from ptiming.api.running import seed_or_fresh
 from ptiming.compile.contest import Contest, Wishes
 from ptiming.data.atomic import replacing
 from ptiming.data.build import Build
-from ptiming.data.settings import Settings
+from ptiming.data.settings import LONGEST_AUTOMATIC_BUDGET, Settings
 from ptiming.data.summary import ComparisonSummary, Timing
 from ptiming.data.units import byte_size
 from ptiming.results.comparison import Comparison
@@ -21,7 +21,7 @@ from ptiming.suite.jobs import Outcome, Row, file_safe
 from ptiming.suite.models import suite_named
 
 # Thirty pairs of a quick model are over in a moment, and deserve more for so little.
-_SECONDS_PER_REPEAT, _LONGEST_BUDGET = 0.1, 120
+_SECONDS_PER_REPEAT = 0.1
 
 
 def measure_speedup(sitting: Sitting) -> Outcome:
@@ -58,7 +58,7 @@ def measure_speedup(sitting: Sitting) -> Outcome:
 def _settings(sitting: Sitting, contest: Contest) -> Settings:
     options = sitting.options
     pair_seconds = sum(entry.warm_call_ns for entry in contest.entries.values()) * 1e-9
-    budget = min(options.repeat * max(pair_seconds, _SECONDS_PER_REPEAT), _LONGEST_BUDGET)
+    budget = min(options.repeat * max(pair_seconds, _SECONDS_PER_REPEAT), LONGEST_AUTOMATIC_BUDGET)
     return Settings(
         budget if options.budget is None else options.budget,
         seed=seed_or_fresh(None),

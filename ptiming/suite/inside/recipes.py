@@ -64,7 +64,7 @@ def recipes_for(options: Options, device: str, batch_size: int | None) -> dict[s
         return {"eager": UNCOMPILED, "nothing": Recipe()}
     config = _config(options, device)
     if not uses_dynamo(options):
-        return {"eager": UNCOMPILED, experiment: _ahead_of_time(experiment, config, options)}
+        return {"eager": UNCOMPILED, experiment: _ahead_of_time(experiment, config)}
 
     plain = _compiled(options, config)
     backed, unbacked = (_marked(plain, batch_size, is_unbacked) for is_unbacked in (False, True))
@@ -105,7 +105,7 @@ def _marked(recipe: Recipe, batch_size: int | None, is_unbacked: bool) -> Recipe
     return with_marks(recipe, partial(harness.mark_size, batch_size, is_unbacked))
 
 
-def _ahead_of_time(experiment: str, config: dict[str, object], options: Options) -> Recipe:
+def _ahead_of_time(experiment: str, config: dict[str, object]) -> Recipe:
     if experiment == "export":
         recipe = Recipe(partial(ahead_of_time.exported, strict=True))
     else:
