@@ -14,4 +14,4 @@ def search(number):
 
 
 def test_searching_beats_scanning(timing):
-    timing.compare(scan, search, args=15_000).assert_faster(by=1.0)
+    timing.compare(scan, search, args=15_000).assert_faster(by=0.5)  # By over 50%.

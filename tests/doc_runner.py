@@ -9,7 +9,10 @@ import gc
 import io
 import re
 import runpy
+import sys
+from collections import UserDict
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -32,6 +35,14 @@ class Model(torch.nn.Linear):
         return self(ids.float()).argmax(1)
 
 
+def tiny_transformers():
+    """The real one is large, and needs a network."""
+    package = mock.Mock()
+    package.AutoModel.from_pretrained.return_value = Model(4, 4)
+    package.AutoTokenizer.from_pretrained().return_value = UserDict(input=torch.randn(8, 4))
+    return package
+
+
 def what_the_docs_assume():
     model, x = Model(4, 4).eval(), torch.randn(2, 4)
     np.save("raw_timings.npy", np.full((20, 2), 1e-3))
@@ -47,7 +58,7 @@ def run_page(page):
         exec(compile(block, f"{page.name}, block {number}", "exec"), names)
     for name, test in names.items():
         if name.startswith("test_"):
-            test(ptiming)  # It has the fixture's methods.
+            test(SimpleNamespace(compare=ptiming.compare, record=lambda result: result))
 
 
 def main():
@@ -61,6 +72,7 @@ def main():
         mock.patch.object(torch._TorchCompileInductorWrapper, "__call__", passing_through),
         mock.patch("torch._inductor.aoti_compile_and_package", side_effect=RuntimeError("slow")),
         mock.patch("ptiming.sampling.run.Budget", quick_budget),
+        mock.patch.dict(sys.modules, transformers=tiny_transformers()),
     ]
     for owner, names in {
         ptiming: ["replicate", "diagnose", "Environment"],

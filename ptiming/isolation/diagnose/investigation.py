@@ -81,7 +81,7 @@ class Investigation:
             subject=listed([timing.name for timing in timings]),
             timed=[f"{timing.name} takes {duration(timing.median)}" for timing in timings],
             failures=nursery.failures if nursery else (),
-            processes=nursery.started if nursery else 0,
+            children=nursery.started if nursery else 0,
         )
 
     def _hire(self) -> Agency:
