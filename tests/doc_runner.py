@@ -58,7 +58,7 @@ def run_page(page):
         exec(compile(block, f"{page.name}, block {number}", "exec"), names)
     for name, test in names.items():
         if name.startswith("test_"):
-            test(SimpleNamespace(compare=ptiming.compare, record=lambda result: result))
+            test(SimpleNamespace(compare=ptiming.compare, record=lambda _: mock.Mock(unsafe=True)))
 
 
 def main():

@@ -36,7 +36,7 @@ def test_the_examples_run(tmp_path):
 
 def test_the_commands_parse():
     text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", "")
-    commands = re.findall(r"^ptiming ([^\[\n>]*)$", text, re.MULTILINE)
+    commands = re.findall(r"^ptiming (\w[^\[\n>]*)$", text, re.MULTILINE)
     assert len(commands) > 8
     for command in commands:
         assert callable(parse(shlex.split(command, comments=True)).run)

@@ -17,6 +17,11 @@ ROOT = Path(__file__).parents[1]
 USE = "import ptiming; print(ptiming.compare(int, int, budget=0.01).speedup > 0, ptiming.__file__)"
 
 
+@pytest.fixture(autouse=True)
+def _without_a_path_to_the_checkout(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
 def python_with_numpy(folder):
     """A fresh environment that borrows NumPy, and none of this one's editable install."""
     venv.create(folder, symlinks=True)

@@ -40,7 +40,7 @@ def in_custody(course: Callable[[contextlib.ExitStack], _T]) -> _T:
             held.callback(_resign, held)
             if _keeper.setdefault("stack", held) is not held:
                 raise RuntimeError(
-                    "compare_compile is already running, round this call or on another thread. "
+                    "compare_compile is already running, round this call. "
                     "It swaps Dynamo's caches, so a process can run only one at a time"
                 )
             return course(held)

@@ -5,7 +5,8 @@ import numpy as np
 from ptiming.data.samples import Floats
 
 _MOST_VALUES_TO_WEIGH = 20_000
-_WIDTHS = (1, 2, 4, 8)
+_WIDTHS = (1, 2, 4, 8, 16)
+_CLEARLY_STEADIER = 0.6  # In variance, whose estimates are themselves noisy.
 
 
 def median(values: Floats) -> float:
@@ -42,12 +43,13 @@ def dense_centre(values: Floats, independent: int) -> float:
     centre = median(ranked)
     stride = len(ranked) // _MOST_VALUES_TO_WEIGH + 1
     ranked = ranked[stride // 2 :: stride]
-    narrowest = 6 * np.sort(np.abs(ranked - centre))[len(ranked) // 10]
+    narrowest = 3 * np.sort(np.abs(ranked - centre))[len(ranked) // 10]
     if narrowest < 1e-12:  # Ties, as a coarse clock gives.
         return centre
     core = _weigh(ranked, centre, narrowest)
     variances = {width: _variance(ranked - core, narrowest * width) for width in _WIDTHS}
-    if (width := min(variances, key=variances.__getitem__)) == 1:
+    width = min(variances, key=variances.__getitem__)
+    if variances[width] >= _CLEARLY_STEADIER * variances[1]:
         return core
     steadier = _weigh(ranked, core, narrowest * width)
     return steadier if (steadier - core) ** 2 < variances[1] / independent else core

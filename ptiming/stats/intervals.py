@@ -76,7 +76,7 @@ def typical_difference(left: Floats, right: Floats) -> float:
         return median(left - right)
     differences = [left - right]
     # A clean sample whose partner was interrupted still has clean neighbours.
-    for lag in (1, 2) if len(left) <= _MOST_TO_CROSS else ():
+    for lag in (1, 2, 3, 4) if len(left) <= _MOST_TO_CROSS else ():
         differences += [left[lag:] - right[:-lag], left[:-lag] - right[lag:]]
     return dense_centre(np.concatenate(differences), independent=len(left))
 

@@ -159,7 +159,9 @@ def test_a_second_contest_at_once_is_refused_and_spoils_nothing(exact, on_a_thre
         thread.join()
 
     assert list(user.run(on_another_thread if on_a_thread else another)) == ["it"]
-    assert (refusals, user.things()) == ({"compare_compile is already running"}, before)
+    [refusal] = refusals
+    assert ("in another thread" if on_a_thread else "compare_compile is already") in refusal
+    assert user.things() == before
 
 
 def test_it_runs_on_a_thread_that_may_set_no_signal_handler(exact):

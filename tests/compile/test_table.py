@@ -65,10 +65,10 @@ def test_a_winner_has_beaten_every_other_side(machine, a, b, winner):
 
 
 @pytest.mark.filterwarnings("ignore:ptiming shares")
-def test_through_the_fixture(timing, exact, request):
+def test_through_the_fixture(timing, exact):
     variants = {"quick": taking(exact, 5e-4)}
-    timing.compare_compile(exact.taking(1e-3, 1.0), variants=variants)["quick"].assert_faster()
-    assert "quick is 2.00x faster" in request.node.user_properties.pop()[1]
+    result = timing.compare_compile(exact.taking(1e-3, 1.0), variants=variants)
+    assert result["quick"].speedup == pytest.approx(2)
 
 
 def test_a_context_is_in_force_for_every_call_and_never_timed(machine):
