@@ -9,12 +9,6 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "ptiming"
 PRIVATE = re.compile(r"_[A-Za-z]\w*")
 PATH_IN_TORCH = re.compile(r"\btorch(?:[./:]\w+)*?[./:]_[A-Za-z]\w*")
-# These only recognise names that they are shown, and use none.
-EXCUSED = {
-    "data/places.py": {"torch/_dynamo", "torch/utils/_contextlib"},
-    "isolation/audit/idle.py": {"torch._dynamo", "torch._functorch", "torch._inductor"},
-    "probes/graphs.py": {"_call_impl"},
-}
 
 
 def read(source):
@@ -46,10 +40,7 @@ def test_only_the_adapter_knows_them():
     adapter = [files.pop(name) for name in list(files) if name.startswith("torch_adapter/")]
     torchs = set().union(*(used for _, used, _ in adapter)) - ours
     assert {"_orig_mod", "_modules"} <= torchs
-    strays = {
-        name: (paths | (used & torchs)) - EXCUSED.get(name, set())
-        for name, (paths, used, _) in files.items()
-    }
+    strays = {name: paths | (used & torchs) for name, (paths, used, _) in files.items()}
     assert {name: found for name, found in strays.items() if found} == {}
 
 

@@ -13,7 +13,7 @@ import torch
 from ptiming.probes.reachable import reachable
 from ptiming.torch_adapter.compiler import compiled_from, is_compile_wrapper, is_compiled
 from ptiming.torch_adapter.compiling.dynamo import Program, tensors_in, trees
-from ptiming.torch_adapter.settings import is_module
+from ptiming.torch_adapter.settings import hooks_of, is_module
 
 
 def uncompiled(model: Any) -> Any:
@@ -74,8 +74,7 @@ def functions_of(module: torch.nn.Module | None) -> list[object]:
 
 def _function_places(module: torch.nn.Module | None) -> Iterator[tuple[dict[Any, Any], object]]:
     for layer in () if module is None else module.modules():
-        hooks = [value for name, value in vars(layer).items() if name.endswith("_hooks")]
-        for holder in vars(layer), *(one for one in hooks if isinstance(one, dict)):
+        for holder in vars(layer), *hooks_of(layer):
             yield from [(holder, key) for key, one in holder.items() if type(one) is FunctionType]
 
 

@@ -64,6 +64,10 @@ def listed(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
+def at(where: str) -> str:
+    return f" at {where}" if where else ""
+
+
 def printable(text: str) -> str:
     """With control characters spelt out, so that a name cannot steer a terminal."""
     if text.isprintable():

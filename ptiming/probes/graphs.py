@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from ptiming._native import off_heap
 from ptiming.data.inspection import Graphs, NoGraphs
-from ptiming.data.places import at, place
 from ptiming.data.samples import Flags
+from ptiming.data.units import at
 from ptiming.probes.frames import Frames
 from ptiming.probes.inspection import Seen
 from ptiming.probes.reachable import reachable
 from ptiming.torch_adapter import compiler
+from ptiming.torch_adapter.places import place
 from ptiming.torch_adapter.settings import is_module
 
 _MOST_PLACES = 20
@@ -167,7 +168,7 @@ def _bypassing_method(call: object, frames: Frames, rival: object) -> str:
         uses_forward = getattr(type(module).forward, "__code__", None) in frames.codes
         if not (uses_forward or (type(rival) is types.MethodType and rival == value)):
             continue
-        is_passed_on = name not in ("forward", "_call_impl", "_wrapped_call_impl")
+        is_passed_on = name not in compiler.CALLS_OF_A_MODULE
         if compiler.is_compiled_in_place(module) or (
             is_passed_on and compiler.has_compiled_wrapper(module)
         ):

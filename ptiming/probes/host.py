@@ -11,10 +11,11 @@ import numpy as np
 
 from ptiming._native import core, off_heap
 from ptiming.data.inspection import HostRecord
-from ptiming.data.places import at, place
 from ptiming.data.trace import Unavailable
+from ptiming.data.units import at
 from ptiming.probes import system
 from ptiming.probes.tracers import active_tracers
+from ptiming.torch_adapter.places import place
 
 _SHORTEST_FOR_TICKS_NS = 150_000_000  # The kernel counts others' time in hundredths of a second.
 _WORKING_SHARE = 0.01

@@ -7,7 +7,6 @@ from ptiming.analysis.causes.modes_differ import dtype_differences
 from ptiming.analysis.slowdown import split_of
 from ptiming.analysis.verdicts import budget_needed, pairs_needed, processes_needed
 from ptiming.data.finding import Finding
-from ptiming.data.places import at
 from ptiming.data.summary import (
     ComparisonSummary,
     Conditions,
@@ -19,6 +18,7 @@ from ptiming.data.summary import (
 )
 from ptiming.data.trace import COUNTED
 from ptiming.data.units import (
+    at,
     counted,
     duration,
     duration_range,

@@ -11,10 +11,11 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 from ptiming.data.inspection import Inputs
-from ptiming.data.places import at, place
+from ptiming.data.units import at
 from ptiming.probes.reachable import reachable
 from ptiming.probes.values import shape_of
 from ptiming.timers.scopes import Scope, Scopes
+from ptiming.torch_adapter.places import place
 
 # Positional values, then the value of each keyword: the form that vectorcall takes.
 Arguments: TypeAlias = tuple[object, ...]

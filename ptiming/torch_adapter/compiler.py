@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from ptiming.data.places import place
+from ptiming.torch_adapter.places import place
+
+COMPILER_PACKAGES = ("torch._dynamo", "torch._inductor", "torch._functorch", "torch.fx")
+CALLS_OF_A_MODULE = ("forward", "_call_impl", "_wrapped_call_impl")
 
 _LIMIT = re.compile(r"recompile.limit|cache.size.limit", re.IGNORECASE)
 _BRANCH = "a branch on a tensor's value"

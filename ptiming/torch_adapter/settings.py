@@ -72,6 +72,12 @@ def global_hooks() -> Iterator[tuple[str, object]]:
         yield from ((kind, mode) for mode in getattr(sys.modules.get(home), reader, tuple)())
 
 
+def hooks_of(layer: object) -> list[dict[object, object]]:
+    """The dictionaries themselves, one for each kind of hook."""
+    found = (value for name, value in vars(layer).items() if name.endswith("_hooks"))
+    return [one for one in found if isinstance(one, dict)]
+
+
 def is_module(value: object) -> bool:
     torch = loaded_torch()
     return torch is not None and issubclass(type(value), torch.nn.Module)

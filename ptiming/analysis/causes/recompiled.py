@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from ptiming.data.finding import Finding
-from ptiming.data.places import at
 from ptiming.data.summary import Summary
-from ptiming.data.units import counted
+from ptiming.data.units import at, counted
 
 CODE = "recompiled"
 

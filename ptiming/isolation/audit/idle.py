@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from ptiming.isolation.audit.layout import Timed
 from ptiming.isolation.audit.records import Import, Line, Scouting
 from ptiming.isolation.audit.source import Source, first_line, source_of
+from ptiming.torch_adapter.compiler import COMPILER_PACKAGES
 
-_COMPILER = ("torch._dynamo", "torch._inductor", "torch._functorch", "torch.fx")
 _DEFINITION = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
@@ -28,7 +28,7 @@ def idle_imports(scouting: Scouting, timed: Sequence[Timed], script: str) -> lis
         found += [
             idle
             for idle in _idle_parts(line, statement, used, loaded)
-            if not (scouting.has_compiled and idle.module.startswith(_COMPILER))
+            if not (scouting.has_compiled and idle.module.startswith(COMPILER_PACKAGES))
         ]
     return found
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from ptiming.data.errors import UsageError
-from ptiming.data.places import place
 from ptiming.isolation.audit.records import Line, Node
 from ptiming.isolation.targets import python_file, reading_python
+from ptiming.torch_adapter.places import place
 
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Loop: TypeAlias = ast.For | ast.While | ast.comprehension

@@ -10,11 +10,11 @@ import torch
 
 from ptiming.compile.task import Task
 from ptiming.data.inspection import Graphs
-from ptiming.data.places import place
 from ptiming.suite.flags import Options, uses_dynamo
 from ptiming.suite.models import Loaded
 from ptiming.torch_adapter.compiling.dynamo import tensors_in, untraced
 from ptiming.torch_adapter.compiling.harness import step_helpers
+from ptiming.torch_adapter.places import place
 
 _LEARNING_RATE = 0.01
 

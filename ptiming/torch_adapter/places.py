@@ -14,7 +14,3 @@ def place(filename: str, line: int | None) -> str:
     with contextlib.suppress(OSError, ValueError):
         path = path.relative_to(Path.cwd())
     return f"{path}:{line}"
-
-
-def at(where: str) -> str:
-    return f" at {where}" if where else ""
