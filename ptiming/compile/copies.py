@@ -74,7 +74,7 @@ def functions_of(module: torch.nn.Module | None) -> list[object]:
 
 def _function_places(module: torch.nn.Module | None) -> Iterator[tuple[dict[Any, Any], object]]:
     for layer in () if module is None else module.modules():
-        for holder in vars(layer), *hooks_of(layer):
+        for holder in [vars(layer), *hooks_of(layer)]:
             yield from [(holder, key) for key, one in holder.items() if type(one) is FunctionType]
 
 

@@ -72,7 +72,7 @@ def global_hooks() -> Iterator[tuple[str, object]]:
         yield from ((kind, mode) for mode in getattr(sys.modules.get(home), reader, tuple)())
 
 
-def hooks_of(layer: object) -> list[dict[object, object]]:
+def hooks_of(layer: object) -> list[dict[Any, Any]]:
     """The dictionaries themselves, one for each kind of hook."""
     found = (value for name, value in vars(layer).items() if name.endswith("_hooks"))
     return [one for one in found if isinstance(one, dict)]
