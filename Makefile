@@ -34,8 +34,9 @@ fetch-torches: $(OTHER_TORCHES:%=build/torch-%/.installed)
 test-torches: $(OTHER_TORCHES:%=test-torch-%)
 
 # The extension links no torch, so another one need only come first on the path.
+# Two run at once, and their threads would starve each other.
 test-torch-%: $(VENV)/.test-tools build/torch-%/.installed
-	PYTHONPATH=build/torch-$* $(BIN)/python -m pytest -q -p no:cacheprovider -m "not slow" $(TORCH_TESTS)
+	OMP_NUM_THREADS=1 PYTHONPATH=build/torch-$* $(BIN)/python -m pytest -q -p no:cacheprovider -m "not slow" $(TORCH_TESTS)
 
 lint: $(VENV)/.lint-tools
 	$(BIN)/ruff check .

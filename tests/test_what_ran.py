@@ -45,7 +45,7 @@ def run(code, name):
 def run_until(code, name):
     """For a mistake that takes many calls to show: it stops at the first step that shows it."""
     with CASES[code][name]() as keywords:
-        experiment = ptiming.Experiment(**keywords, budget=1, precision=0)
+        experiment = ptiming.Experiment(**keywords, budget=20, precision=0)
         experiment.step()
         while not experiment.done:
             experiment.step()
