@@ -43,10 +43,8 @@ def median_interval(values: Floats, risk: Risk) -> Interval:
     """Bounds on the median of values that are given in the order of time."""
     if risk.rank(len(values)) == 0:
         return -math.inf, math.inf
-    rank, ranked = (
-        _guarded_rank(np.sign(values - median(values)), risk, len(values)),
-        np.sort(values),
-    )
+    rank = _guarded_rank(np.sign(values - median(values)), risk, len(values))
+    ranked = np.sort(values)
     return float(ranked[rank - 1]), float(ranked[-rank])
 
 
