@@ -41,3 +41,12 @@ def run_python(source, python=sys.executable, cwd=None):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def run_traced(run, trace):
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        run()
+    finally:
+        sys.settrace(earlier)

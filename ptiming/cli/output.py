@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ptiming.data.atomic import replaced_by_writing, stream_at
 from ptiming.data.errors import UsageError
+from ptiming.data.streams import abandon
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -34,9 +35,8 @@ def show_text(text: str) -> None:
         try:
             _tolerate_any_text()  # Which flushes what the user's code has printed.
             print(text, flush=True)
-        except OSError:  # Python would flush into it again at exit.
-            with Path(os.devnull).open("wb") as nowhere:
-                os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        except OSError:
+            abandon(sys.stdout)
             sys.stdout.flush()
             raise
 

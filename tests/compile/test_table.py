@@ -65,10 +65,15 @@ def test_a_winner_has_beaten_every_other_side(machine, a, b, winner):
 
 
 @pytest.mark.filterwarnings("ignore:ptiming shares")
-def test_through_the_fixture(timing, exact):
+def test_through_the_fixture(timing, exact, request):
     variants = {"quick": taking(exact, 5e-4)}
     result = timing.compare_compile(exact.taking(1e-3, 1.0), variants=variants)
-    assert result["quick"].speedup == pytest.approx(2)
+    result["quick"].assert_faster()
+    timing._tell()  # As at the end of a test.
+    *_, (_, answer), (_, gate) = request.node.user_properties
+    request.node.user_properties.clear()
+    assert "quick is 2.00x faster" in answer
+    assert "gate passed" in gate
 
 
 def test_a_context_is_in_force_for_every_call_and_never_timed(machine):

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import ptiming
+from tests.helpers import run_traced
 
 _OURS = str(Path(ptiming.__file__).parent)
 
@@ -41,12 +42,7 @@ def _traced(run, events, visit):
             visit((*place, event))
         return trace if "line" in events else None
 
-    earlier = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        run()
-    finally:
-        sys.settrace(earlier)
+    run_traced(run, trace)
 
 
 def _place(frame):

@@ -4,7 +4,6 @@ import errno
 import itertools
 import os
 import shutil
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import pytest
 
 from ptiming.suite import journal, outputs, runner
 from ptiming.suite.runner import run_suite
+from tests.helpers import run_traced
 from tests.suite.conftest import TIMED, names, parsed, recorded_names, rows, timed
 
 FLAGS = ["--only=alpha", "--only=gamma"]
@@ -65,12 +65,7 @@ def traced(on_line):
             on_line((frame.f_code.co_filename, frame.f_lineno))
         return trace
 
-    earlier = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        run()
-    finally:
-        sys.settrace(earlier)
+    run_traced(run, trace)
 
 
 def break_at(step, error):
