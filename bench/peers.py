@@ -21,6 +21,7 @@ METHODS = {
 }
 # For each length of call, the seconds of a run, and the runs.
 PLANS = {1e-7: (0.4, 15), 1e-5: (0.4, 15), 1e-3: (0.4, 15), 1e-1: (3, 8)}
+MOST_SIZINGS = 20
 
 
 def call_of(seconds):
@@ -28,10 +29,12 @@ def call_of(seconds):
     if seconds < 1e-6:
         return lambda: seconds + 1
     size = 16
-    for _ in range(4):
+    for _ in range(MOST_SIZINGS):
         x = torch.randn(size, size)
         call = lambda x=x, out=torch.empty_like(x): torch.mm(x, x, out=out)  # noqa: B008, E731
-        size = max(2, round(size * (seconds / rivals.pace(call)) ** (1 / 3)))
+        if 0.9 < (short_by := seconds / rivals.pace(call)) < 1.1:
+            break
+        size = max(2, round(size * short_by ** (1 / 3)))
     return call
 
 

@@ -7,8 +7,8 @@ import traceback
 from collections.abc import Sequence
 
 from ptiming.data.errors import UsageError
+from ptiming.data.failure import ChildError
 from ptiming.data.units import printable
-from ptiming.isolation.children.child import ChildError
 
 # Each is a module here, loaded only when it is named: imports disturb what is timed after them.
 _COMMANDS = {

@@ -14,9 +14,9 @@ from ptiming.compile.referee import Referee
 from ptiming.compile.rehearsal import Entry, reason_for, rehearse, weigh_on_cpu
 from ptiming.compile.task import Task
 from ptiming.data.build import WRONG
+from ptiming.data.failure import ChildError
 from ptiming.data.settings import Settings
 from ptiming.data.trace import Trace, Unavailable
-from ptiming.isolation.children.child import ChildError
 from ptiming.probes.outputs.judges import FunctionJudge
 from ptiming.report.progress import progress_bar
 from ptiming.timers.workload import add_blame, raised_by_user

@@ -11,6 +11,7 @@ class UsageError(ValueError):
 
 
 def mark_bad_input(error: Exception) -> None:
+    """For an error that must keep its type on its way from a child, such as a TypeError."""
     vars(error)[_MARK] = True
 
 

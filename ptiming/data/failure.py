@@ -1,7 +1,8 @@
 """How a child process went wrong."""
 
 import textwrap
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from ptiming.data.units import printable
 
@@ -20,3 +21,20 @@ class Failure:
     def __str__(self) -> str:
         lines = "\n".join(map(printable, self.stderr.splitlines()))
         return f"{printable(self.headline)}\n{textwrap.indent(lines, '    ')}".rstrip()
+
+
+class ChildError(Exception):
+    def __init__(self, failure: Failure, has_timed_out: bool = False) -> None:
+        super().__init__(str(failure))
+        self.failure, self.has_timed_out = failure, has_timed_out
+
+
+def grouped(failures: Iterable[Failure]) -> list[Failure]:
+    """Processes that failed in the same way are given once."""
+    alike: dict[object, list[Failure]] = {}
+    for failure in failures:
+        alike.setdefault((failure.what, failure.stderr), []).append(failure)
+    return [
+        replace(first, what=first.what + f", as did {len(others):,} more" * bool(others))
+        for first, *others in alike.values()
+    ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from ptiming.api.running import judge_for, seed_or_fresh
-from ptiming.data.failure import Failure
+from ptiming.data.failure import grouped
 from ptiming.data.replicas import MOST_PROCESSES, Replicas
 from ptiming.data.samples import Role
 from ptiming.data.settings import LONGEST_AUTOMATIC_BUDGET, Settings, checked_timeout
@@ -94,7 +94,7 @@ def replicate(
 
     if not traces:
         refuse_lost_peers(failures)
-        raise _nothing_worked(failures)
+        raise RuntimeError("\n".join(["no process gave a result.", *map(str, grouped(failures))]))
     replicas = Replicas(tuple(traces), tuple(failures), (), settings.seed)
     return Comparison(duels.complete(replicas) if duels else replicas, side=1)
 
@@ -134,8 +134,3 @@ def _check_processes(processes: object) -> None:
         )
     if not 2 <= int(processes) <= MOST_PROCESSES:
         raise ValueError(f"processes must be from 2 to {MOST_PROCESSES:,}, not {processes}")
-
-
-def _nothing_worked(failures: Sequence[Failure]) -> RuntimeError:
-    distinct = {(failure.what, failure.stderr): failure for failure in reversed(failures)}
-    return RuntimeError("\n".join(["no process gave a result.", *map(str, distinct.values())]))

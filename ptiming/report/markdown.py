@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ptiming.data.units import printable
 from ptiming.report import wording
-from ptiming.report.outline import Grid, Outline, alike_failures, text_of
+from ptiming.report.outline import Grid, Outline, brief_failures, text_of
 
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#!]|^[-+=]")
 _NUMBERED = re.compile(r"^(\d+)(?=[.)]( |$))")
@@ -49,7 +49,7 @@ def _blocks(outline: Outline) -> Iterator[str]:
         yield "\n".join(items)
     if outline.details is not None:
         yield _grid(outline.details)
-    for failure in alike_failures(outline.failures):
+    for failure in brief_failures(outline.failures):
         yield _escaped(failure.headline)
         if failure.stderr:
             yield "\n".join(f"    {printable(line)}" for line in failure.stderr.splitlines())

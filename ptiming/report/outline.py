@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from ptiming.data.diagnosis import Inquiry, Trial
-from ptiming.data.failure import Failure
+from ptiming.data.failure import Failure, grouped
 from ptiming.data.finding import Finding
 from ptiming.data.summary import ComparisonSummary, Conditions, MeasurementSummary, Summary, Timing
 from ptiming.data.units import counted, duration, effect_range, factor, listed, percent, printable
@@ -113,18 +113,10 @@ def text_of(words: Phrase) -> str:
     return "".join(text for text, _ in words)
 
 
-def alike_failures(failures: Sequence[Failure]) -> list[Failure]:
-    """Processes that failed in the same way are given once."""
-    alike: dict[object, list[Failure]] = {}
-    for failure in failures:
-        alike.setdefault((failure.what, failure.stderr), []).append(failure)
+def brief_failures(failures: Sequence[Failure]) -> list[Failure]:
     return [
-        replace(
-            first,
-            what=first.what + f", as did {len(others):,} more" * bool(others),
-            stderr="\n".join(first.stderr.splitlines()[-_MOST_STDERR_LINES:]),
-        )
-        for first, *others in alike.values()
+        replace(one, stderr="\n".join(one.stderr.splitlines()[-_MOST_STDERR_LINES:]))
+        for one in grouped(failures)
     ]
 
 

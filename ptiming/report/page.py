@@ -11,7 +11,7 @@ from ptiming.data.finding import Finding
 from ptiming.data.summary import Conditions, Timing
 from ptiming.data.units import duration, percent, printable
 from ptiming.report import wording
-from ptiming.report.outline import Grid, Outline, Phrase, alike_failures, text_of
+from ptiming.report.outline import Grid, Outline, Phrase, brief_failures, text_of
 from ptiming.report.spans import draw_spans
 
 _MOST_DRAWN = 50
@@ -88,7 +88,7 @@ def _section(outline: Outline, exhibit: Exhibit | None, heading: str) -> str:
     parts += [f"<p><b>{label}:</b> {_escaped(text)}</p>" for label, text in explained]
     parts += ["<h4>Findings</h4>", *map(_finding, outline.findings)] if outline.findings else []
     parts += [] if outline.details is None else [_table(outline.details)]
-    for failure in alike_failures(outline.failures):
+    for failure in brief_failures(outline.failures):
         lines = "\n".join(map(_escaped, failure.stderr.splitlines()))
         parts.append(f'<p class="bad">{_escaped(failure.headline)}</p><pre>{lines}</pre>')
     parts += [] if exhibit is None else [_machine(exhibit.summary.conditions)]

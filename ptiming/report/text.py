@@ -8,7 +8,7 @@ from typing import Literal
 from ptiming.data.checkup import Check
 from ptiming.data.units import printable
 from ptiming.report import wording
-from ptiming.report.outline import Grid, Outline, Phrase, alike_failures
+from ptiming.report.outline import Grid, Outline, Phrase, brief_failures
 from ptiming.report.terminal import (
     Console,
     ConsoleOptions,
@@ -30,7 +30,7 @@ def rendered(outline: Outline) -> RenderableType:
     body: list[RenderableType] = [*map(_phrase, outline.notes)]
     body += map(_apart, _findings(outline))
     body += [] if outline.details is None else [_apart(_table(outline.details, gap=2))]
-    for failure in alike_failures(outline.failures):
+    for failure in brief_failures(outline.failures):
         body.append(_apart(_line((failure.headline, "red"))))
         body.append(_indented(*(_line((text, "dim")) for text in failure.stderr.splitlines())))
     headline = _line(

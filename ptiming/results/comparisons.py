@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from ptiming.analysis.exhibits import exhibit
@@ -37,8 +38,7 @@ class Comparisons(Printable, Convertible, Mapping[str, Comparison]):
     @property
     def winner(self) -> str | None:
         """The side that was shown to beat every other, if one was. It may be the baseline."""
-        found = leaders(self._recording, self._summaries().values())
-        return winner_among(found, self._summaries())
+        return winner_among(self._leaders, self._summaries())
 
     def __getitem__(self, name: str) -> Comparison:
         if name in self._recording.failures:
@@ -57,10 +57,13 @@ class Comparisons(Printable, Convertible, Mapping[str, Comparison]):
         summary = {"winner": self.winner, "candidates": figures}
         saved.write(Path(path), self._recording, saved.View("comparisons", 1), summary)
 
+    @cached_property
+    def _leaders(self) -> list[str]:
+        return leaders(self._recording, self._summaries().values())
+
     def _outline(self) -> Outline:
         summaries = self._summaries()
-        ahead = leaders(self._recording, summaries.values())
-        return comparisons_outline(*self._baseline(), summaries, self.failures, ahead)
+        return comparisons_outline(*self._baseline(), summaries, self.failures, self._leaders)
 
     def _exhibits(self) -> Iterator[Exhibit]:
         return (exhibit(self._recording, summary) for summary in self._summaries().values())

@@ -9,7 +9,8 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from ptiming.isolation.children.child import Child, ChildError
+from ptiming.data.failure import ChildError
+from ptiming.isolation.children.child import Child
 from ptiming.isolation.children.environment import Environment
 from ptiming.suite import visit
 from ptiming.suite.flags import Options

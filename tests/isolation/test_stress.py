@@ -109,7 +109,7 @@ def test_a_parent_with_closed_streams_and_a_fatal_sigpipe():
     printed = run_python("""
         import os, signal
         from ptiming.data.settings import Settings
-        from ptiming.isolation.children.child import ChildError
+        from ptiming.data.failure import ChildError
         from ptiming.isolation.hiring import agency_for
         from ptiming.isolation.job import Job
 

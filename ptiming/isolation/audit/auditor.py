@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ptiming.data.diagnosis import Inquiry, Trial
 from ptiming.data.errors import UsageError
+from ptiming.data.failure import ChildError
 from ptiming.data.finding import Finding, size_of
 from ptiming.data.units import counted, duration
 from ptiming.isolation.audit.idle import idle_imports
@@ -18,7 +19,6 @@ from ptiming.isolation.audit.method_rules import Repeats, judge_method, timed_li
 from ptiming.isolation.audit.records import Scouting, Script
 from ptiming.isolation.audit.source import quoted, room_for_deep_trees
 from ptiming.isolation.casebook import Casebook
-from ptiming.isolation.children.child import ChildError
 from ptiming.isolation.children.nursery import Nursery
 
 _MOST_LISTED = 6

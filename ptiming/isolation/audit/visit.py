@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from ptiming.data.failure import ChildError
 from ptiming.isolation.audit.records import (
     Arrival,
     Ending,
@@ -16,7 +17,7 @@ from ptiming.isolation.audit.records import (
     TakeSurvey,
     Work,
 )
-from ptiming.isolation.children.child import Child, ChildError
+from ptiming.isolation.children.child import Child
 from ptiming.isolation.children.serving import Resume
 
 _LEAD_IN_SECONDS, _TURN_SECONDS = 0.008, 0.02

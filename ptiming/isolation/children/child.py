@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from ptiming.data.errors import UsageError
-from ptiming.data.failure import Failure
+from ptiming.data.failure import ChildError, Failure
 from ptiming.isolation.children.channel import Channel, GarbledError, spare_copy
 from ptiming.isolation.children.environment import Environment
 from ptiming.isolation.children.launch import (
@@ -37,12 +37,6 @@ _POLL_SECONDS, _GRACE_SECONDS = 0.5, 1.0
 _GUARD = "read _; kill -s INT -- -$1; kill -s CONT -- -$1; sleep 1; kill -s KILL -- -$1"
 _NOT_STARTED = 127  # As a shell has it.
 _living: "weakref.WeakSet[Child]" = weakref.WeakSet()
-
-
-class ChildError(Exception):
-    def __init__(self, failure: Failure, has_timed_out: bool = False) -> None:
-        super().__init__(str(failure))
-        self.failure, self.has_timed_out = failure, has_timed_out
 
 
 class Child:

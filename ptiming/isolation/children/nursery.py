@@ -5,8 +5,8 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 
-from ptiming.data.failure import Failure
-from ptiming.isolation.children.child import Child, ChildError
+from ptiming.data.failure import ChildError, Failure
+from ptiming.isolation.children.child import Child
 from ptiming.isolation.children.environment import Environment
 
 _FIRST_PATIENCE = 900  # It may have to compile a large model.

@@ -11,12 +11,12 @@ from typing import Any, Protocol, TypeVar
 from ptiming.analysis.summarise import summarise_comparison, summarise_measurement
 from ptiming.data.diagnosis import Inquiry, Trial
 from ptiming.data.errors import UsageError
+from ptiming.data.failure import ChildError
 from ptiming.data.finding import Finding, SideLabel
 from ptiming.data.summary import Summary, Timing
 from ptiming.data.trace import Trace
 from ptiming.data.units import duration, listed
 from ptiming.isolation.casebook import Casebook
-from ptiming.isolation.children.child import ChildError
 from ptiming.isolation.collectives import NO_COLLECTIVES, refuse_lost_peers
 from ptiming.isolation.diagnose.gap import try_gaps
 from ptiming.isolation.diagnose.gap_sentences import enter_gap
