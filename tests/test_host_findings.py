@@ -31,6 +31,12 @@ def test_noise_alone_raises_nothing(name, seed):
         assert codes(ptiming.compare(machine.taking(2e-4), machine.taking(2e-4), budget=0.3)) == []
 
 
+def test_a_stray_fault_in_each_batch_is_no_finding(machine):
+    calls = itertools.count()
+    result = ptiming.measure(lambda: machine.work(5e-6, minor_faults=next(calls) % 5 == 0))
+    assert codes(result) == []
+
+
 @pytest.mark.parametrize(("faults", "expected"), [(400, ["page-faults"]), (10, [])])
 def test_page_faults_count_by_their_share_of_the_time(machine, faults, expected):
     result = ptiming.compare(machine.taking(1e-3), lambda: machine.work(1e-3, minor_faults=faults))

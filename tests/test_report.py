@@ -1,4 +1,5 @@
 import io
+import random
 import sys
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 import ptiming
 from ptiming.data.units import duration, factor_range
+from tests.helpers import prose
 from tests.simulated import SimulatedMachine
 
 
@@ -37,6 +39,18 @@ def test_a_comparison_leads_with_the_answer(exact):
 def test_headlines(exact, seconds, headline):
     result = ptiming.compare(exact.taking(1e-3), exact.taking(seconds), confidence=0.9, budget=1)
     assert str(result).startswith(headline)
+
+
+def test_medians_that_do_not_give_the_answer_are_explained():
+    """The machine has two speeds, and one side has a sample more at the slower."""
+    recorder = ptiming.Recorder()
+    for index in range(200):
+        times = {"old": 1.4e-3 * (2 if index >= 99 else 1), "new": 1e-3 * (2 if index > 101 else 1)}
+        for name in sorted(times, reverse=random.Random(index).random() < 0.5):
+            recorder.add(name, times[name])
+    report = prose(recorder.compare("old", "new"))
+    assert report.startswith("new is 1.40x faster")
+    assert "The medians alone would read 2.80x faster." in report
 
 
 def test_a_measurement_prints_its_median_and_interval(exact):

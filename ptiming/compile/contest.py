@@ -21,6 +21,7 @@ from ptiming.probes.outputs.judges import FunctionJudge
 from ptiming.report.progress import progress_bar
 from ptiming.timers.workload import add_blame, raised_by_user
 
+_LONE_SECONDS = 1.0
 _NO_GRAD = "; it runs under no_grad, unless you pass training=True or a workload"
 
 
@@ -102,7 +103,7 @@ class Contest:
                 if entry.side.backward is not None:
                     entry.side.backward.passes = 0
             workload = task.workload_of(*(entry.side.subject for entry in self.entries.values()))
-            own = settings if len(self.entries) > 1 else replace(settings, budget=0)
+            own = settings if len(self.entries) > 1 else _brief(settings)
             try:
                 return trace_of(workload, own, task.device, False, self._wishes.progress)
             except Exception as error:
@@ -187,3 +188,9 @@ class Contest:
 
 class _BaselineError(RuntimeError):
     pass
+
+
+def _brief(settings: Settings) -> Settings:
+    """A baseline whose variants all failed needs only a time to show, but that a warm one."""
+    given = _LONE_SECONDS if settings.budget is None else settings.budget
+    return replace(settings, budget=min(given, _LONE_SECONDS))

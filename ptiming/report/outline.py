@@ -46,7 +46,8 @@ class Outline:
 def comparison_outline(summary: ComparisonSummary) -> Outline:
     conditions, timings = summary.conditions, [summary.baseline, summary.candidate]
     notes = [facts_phrase(wording.comparison_facts(summary)), *notes_on(conditions, timings)]
-    notes += [phrase(wording.dtype_note(summary)), phrase(wording.advice(summary), "warn")]
+    notes += [phrase(wording.dtype_note(summary)), phrase(wording.medians_note(summary), "dim")]
+    notes.append(phrase(wording.advice(summary), "warn"))
     explanations = [("slower by", wording.why_slower(summary)), *_variation(summary)]
     if (processes := conditions.processes) is not None:
         notes += map(phrase, wording.environment_notes(summary, processes))

@@ -30,6 +30,7 @@ from ptiming.data.units import (
 
 _FEWEST_FOR_VARIATION = 16
 _GLARING = math.log(1.5)  # Worth a word even without an interval.
+_MEDIANS_SLACK = 1.03
 _ORDERS = {"fixed": "in a fixed order", "blocks": "not interleaved"}
 _UNCOUNTED = "this system does not count them"
 
@@ -184,6 +185,18 @@ def dtype_note(summary: ComparisonSummary) -> str:
         return ""
     what, left, right = found[0]
     return f"Note: {what} is {left} in {sides[0].name} and {right} in {sides[1].name}."
+
+
+def medians_note(summary: ComparisonSummary) -> str:
+    """For a reader who divides one median by the other, and does not get the answer."""
+    ratio = summary.baseline.median / summary.candidate.median
+    low, high = summary.estimate.interval
+    if low / _MEDIANS_SLACK <= ratio <= high * _MEDIANS_SLACK:
+        return ""
+    return (
+        f"The medians alone would read {_direction(ratio, 2)}. The times are uneven, "
+        "so the answer compares only calls that ran next to each other."
+    )
 
 
 def variation(timing: Timing, margin: float) -> str:

@@ -210,6 +210,26 @@ def test_what_is_yet_to_be_precompiled_stays_the_users(monkeypatch):
     assert unsaved._dynamo_cache_entries == {"own": None}
 
 
+def gram(x):
+    """Inductor needs no C++ for it."""
+    return x @ x.T
+
+
+def test_code_that_the_user_loaded_from_disk_is_no_variants(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    with torch._dynamo.config.patch(caching_precompile=True), torch.no_grad():
+        torch.compile(gram)(batch())
+        torch._dynamo.precompile_context.PrecompileContext.save_to_dynamo_cache()
+        torch._dynamo.reset()
+        own = torch.compile(gram)
+    assert contest(gram, {"it": (spy := Spy())})
+    assert spy.ran
+    before = compile_count()
+    with torch.no_grad():
+        own(batch())
+    assert compile_count() == before
+
+
 def test_what_made_the_inputs_gets_no_gradient():
     encoder = torch.nn.Linear(8, 8)
     assert contest(Net(), ["nothing"], encoder(batch()), training=True)

@@ -138,6 +138,12 @@ def test_each_reason_for_a_row(monkeypatch):
     assert str(result).startswith("no winner: every variant failed")
 
 
+def test_a_baseline_that_is_left_alone_is_still_timed_warm(exact):
+    cold_at_first = exact.scripted(lambda call: 5e-3 if call < 10 else 1e-3)
+    result = contest(lambda _: cold_at_first(), {"it": Variant(lambda *_: 1 / 0)}, budget=None)
+    assert str(result).splitlines()[2].split()[:3] == ["eager", "1.00", "ms"]
+
+
 def test_what_cannot_train_or_is_never_called():
     assert set(contest(Net(), ["freezing", "AOTInductor"], training=True).failures.values()) == {
         "it is for inference only"

@@ -9,7 +9,7 @@ from ptiming.data.units import duration
 
 CODE = "fixed-overhead"
 
-_LARGE_SHARE = 0.4
+_LARGE_SHARE, _NEARLY_ALL = 0.4, 0.95
 _NOTABLE_SHARE = 0.2  # Below it, the report's split of a slowdown says enough.
 
 
@@ -21,12 +21,14 @@ def in_any(summary: Summary) -> Iterator[Finding]:
         if fixed > _LARGE_SHARE * timing.median or (
             side == "candidate" and _explains_loss(summary, fixed)
         ):
+            is_all = fixed > _NEARLY_ALL * timing.median
+            much = "nearly all" if is_all else f"about {duration(fixed)}"
             yield Finding(
                 CODE,
                 side=side,
                 message=(
-                    f"{timing.name} spends about {duration(fixed)} of its "
-                    f"{duration(timing.median)} in guards and wrappers, outside its kernels."
+                    f"{timing.name} spends {much} of its {duration(timing.median)} "
+                    "in guards and wrappers, outside its kernels."
                 ),
                 remedy="That is paid once for each compiled call: compile a larger region.",
                 confirmed=False,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ptiming.data.finding import Finding
 from ptiming.data.summary import Summary
-from ptiming.data.units import duration
+from ptiming.data.units import counted, duration
 
 CODE = "page-faults"
 CURE = {"MALLOC_MMAP_THRESHOLD_": "1073741824", "MALLOC_TRIM_THRESHOLD_": "1073741824"}
@@ -19,13 +19,15 @@ def in_any(summary: Summary) -> Iterator[Finding]:
     for side, timing in summary.sides.items():
         faults = timing.costs.typical_faults
         share = min(faults * host.fault_ns * 1e-9 / timing.median, _LARGEST_SHARE)
-        if share > max(settings.margin, _SMALLEST_SHARE):
+        # Less than one a call is a stray fault in a batch, which the remedy would not cure.
+        if faults >= 1 and share > max(settings.margin, _SMALLEST_SHARE):
             yield Finding(
                 CODE,
                 side=side,
                 message=(
-                    f"{timing.name} has {faults:,.0f} page faults in a typical call. At "
-                    f"{duration(host.fault_ns * 1e-9)} each, that is up to {share:.0%} of its time."
+                    f"{timing.name} has {counted(round(faults), 'page fault')} in a typical call. "
+                    f"At {duration(host.fault_ns * 1e-9)} each, "
+                    f"that is up to {share:.0%} of its time."
                 ),
                 remedy=(
                     "malloc gives large blocks back to the kernel. Reuse buffers, or start with "

@@ -7,12 +7,14 @@ So all of it is swapped out of the code objects, and ours swapped in.
 """
 
 import contextlib
+import gc
 from collections import defaultdict
-from types import CodeType
+from collections.abc import Iterable
+from types import CodeType, FunctionType
 from typing import Any
 
 from ptiming._native import core
-from ptiming.torch_adapter.compiling import UnavailableError, torch_part
+from ptiming.torch_adapter.compiling import UnavailableError, counter, torch_part
 
 # What caching_precompile has yet to save. It is keyed on a function's source alone.
 _UNSAVED = {"_backend_artifacts_by_key", "_dynamo_cache_entries"}
@@ -37,6 +39,8 @@ class CodeCache:
         self._codes: list[CodeType] = []
         self._holders: list[CodeType] = []
         self._newest: object = None
+        with contextlib.suppress(UnavailableError):
+            self._adopt(_precompiled_codes())
 
     def __enter__(self) -> None:
         self._swap()
@@ -53,20 +57,30 @@ class CodeCache:
 
     def _swap(self) -> None:
         if self._tracker.seen and self._tracker.seen[-1] is not self._newest:
-            self._adopt_new_codes()
+            self._adopt(reference() for reference in self._tracker.seen)
+            self._newest = self._tracker.seen[-1]
         core.swap_code_extras(self._codes, self._holders)
         for (owner, name), table in self._tables.items():
             self._tables[owner, name] = getattr(owner, name)
             setattr(owner, name, table)
 
-    def _adopt_new_codes(self) -> None:
+    def _adopt(self, codes: Iterable[CodeType | None]) -> None:
         """Whoever was in force when Dynamo met one owns its state. The other side has none."""
         known = set(map(id, self._codes))
-        for reference in self._tracker.seen:
-            if (code := reference()) is not None and id(code) not in known:
+        for code in codes:
+            if code is not None and id(code) not in known:
+                known.add(id(code))
                 self._codes.append(code)
                 self._holders.append(_blank.__code__.replace())
-        self._newest = self._tracker.seen[-1]
+
+
+def _precompiled_codes() -> list[CodeType]:
+    """Before 2.14, Dynamo keeps no list of those that it has loaded from disk."""
+    if not counter("dynamo_cache", "dynamo_cache_hit"):
+        return []
+    entries_of = torch_part("_C", "_dynamo.eval_frame._debug_get_precompile_entries")
+    codes = (one.__code__ for one in gc.get_objects() if type(one) is FunctionType)
+    return list(filter(entries_of, codes))
 
 
 def _blank() -> None:
