@@ -26,8 +26,8 @@ def cpu_peak(call: Callable[[], object]) -> int:
     config = profiler.ProfilerConfig(
         profiler.ProfilerState.CPU, *switches.values(), profiler._ExperimentalConfig()
     )
-    autograd._enable_profiler_legacy(config)
     try:
+        autograd._enable_profiler_legacy(config)  # In here, since Ctrl-C may come as it returns.
         call()
     finally:
         threads = autograd._disable_profiler_legacy()
