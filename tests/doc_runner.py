@@ -68,7 +68,11 @@ def main():
     def quick_budget(seconds, now_ns):
         return Budget(0.03, now_ns)
 
+    def loose_gate(result, by):
+        assert result.speedup > 1, result  # So short a budget may give no interval.
+
     patches = [
+        mock.patch.object(ptiming.Comparison, "assert_not_slower", loose_gate),
         mock.patch.object(torch._TorchCompileInductorWrapper, "__call__", passing_through),
         mock.patch("torch._inductor.aoti_compile_and_package", side_effect=RuntimeError("slow")),
         mock.patch("ptiming.sampling.run.Budget", quick_budget),
@@ -76,7 +80,6 @@ def main():
     ]
     for owner, names in {
         ptiming: ["replicate", "diagnose", "Environment"],
-        ptiming.Comparison: ["assert_faster", "assert_not_slower"],
         ptiming.cuda: ["warm_allocator", "EventTimer", "clocks"],
     }.items():
         patches += [mock.patch.object(owner, name, autospec=True) for name in names]

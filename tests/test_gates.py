@@ -45,7 +45,7 @@ def test_the_default_threshold_is_the_margin(machine):
 
 def test_a_failure_says_why_and_carries_the_report(machine):
     result = with_speedup(machine, 0.5)
-    with pytest.raises(AssertionError, match="no more than 2% slower, but its speedup") as failure:
+    with pytest.raises(AssertionError, match=r"2% slower, but it is 2\.00x slower") as failure:
         result.assert_not_slower()
     assert str(failure.value).endswith(str(result))
 
@@ -55,7 +55,9 @@ def test_doubt_fails_both_gates(machine, gate):
     doubtful = {
         r"undecided\. About budget=\d": with_speedup(machine, 2, budget=0.01),
         "but outputs differ": ptiming.compare(machine.taking(2e-3, 1), machine.taking(1e-3, 2)),
-        "total_speedup is 0.6": ptiming.compare(machine.taking(2e-3), stalling(machine, 1e-3)),
+        r"total it is 1\.\d+x slower": ptiming.compare(
+            machine.taking(2e-3), stalling(machine, 1e-3)
+        ),
     }
     for reason, result in doubtful.items():
         with pytest.raises(AssertionError, match=reason):

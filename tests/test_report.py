@@ -135,3 +135,12 @@ def test_a_closed_stderr_does_not_end_a_run(exact, monkeypatch):
     monkeypatch.setattr(sys, "stderr", Terminal())
     sys.stderr.close()
     assert ptiming.measure(exact.taking(1e-3), progress=True).median == pytest.approx(1e-3)
+
+
+def test_a_larger_budget_is_not_advised_for_a_comparison_that_is_void(machine):
+    def report(output):
+        sides = machine.taking(1e-3, 1), machine.taking(1e-3, output)
+        return " ".join(str(ptiming.compare(*sides, budget=0.01)).split())
+
+    assert "should settle it" in report(1)
+    assert "should settle it" not in report(2)

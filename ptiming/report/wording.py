@@ -49,9 +49,9 @@ def answer(summary: ComparisonSummary) -> str:
         is_glaring = not estimate.clock_limited and abs(math.log(estimate.value)) > _GLARING
         reading = f"; {name} reads {_direction(estimate.value, 1)}" * is_glaring
         return f"undecided: {why}{reading}"
-    typical = _direction(estimate.value, _decimals(estimate))
+    typical = typical_change(estimate)
     if summary.total_disagrees != "no":
-        total = _direction(summary.total_speedup, 2)
+        total = total_change(summary)
         both = f"{name} is {typical} on a typical call, but {total} in total"
         return f"undecided: {both}" if summary.verdict == "undecided" else both
     if summary.verdict == "equivalent":
@@ -60,6 +60,14 @@ def answer(summary: ComparisonSummary) -> str:
     if summary.verdict == "undecided":
         return f"undecided: {name} reads {typical}"
     return f"{name} is {typical}"
+
+
+def typical_change(estimate: Estimate) -> str:
+    return _direction(estimate.value, _decimals(estimate))
+
+
+def total_change(summary: ComparisonSummary) -> str:
+    return _direction(summary.total_speedup, 2)
 
 
 def answer_interval(summary: ComparisonSummary) -> str:
@@ -91,7 +99,7 @@ def title(finding: Finding) -> str:
 
 
 def advice(summary: ComparisonSummary) -> str:
-    if summary.verdict != "undecided":
+    if summary.verdict != "undecided" or warning(summary):
         return ""
     if summary.withheld and summary.total_disagrees == "yes":
         return "More samples would not help: the typical call and the total both stand."

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ptiming.data.summary import ComparisonSummary
-from ptiming.data.units import factor, percent
+from ptiming.data.units import percent
 from ptiming.report import wording
 
 
@@ -34,13 +34,12 @@ def _objection(
     refuted: bool,
     total_is_contrary: bool,
 ) -> str | None:
-    speedup, bounds = wording.speedup_figures(summary.estimate)
     if warning := wording.warning(summary):
         return warning
     if refuted:
-        return f"its speedup is {speedup} ({bounds})"
+        return f"it is {wording.typical_change(summary.estimate)}"
     if total_is_contrary and summary.total_disagrees != "no":
-        return f"its total_speedup is {factor(summary.total_speedup)}"
+        return f"in total it is {wording.total_change(summary)}"
     if not shown:
         return f"that is undecided. {wording.budget_advice(summary, (threshold,))}"
     return None

@@ -213,6 +213,17 @@ def test_a_workload_that_watches_the_clock_is_no_region(audit):
     assert "line 7: 30 samples" in result.report
 
 
+def test_a_series_is_listed_at_its_steady_time_although_the_first_run_was_hurried(audit):
+    result = audit("""
+        for index in range(200):
+            time.sleep(0.3)
+            start = time.perf_counter()
+            lab.spend(9e-3 if lab.ns < 0.8e9 else 1e-3)
+            print(time.perf_counter() - start)
+    """)
+    assert "200 samples at 1.00 ms" in result.report
+
+
 def test_cuda_events_make_a_region(audit):
     result = audit("""
         import torch

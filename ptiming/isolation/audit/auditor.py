@@ -84,9 +84,16 @@ def _overview(timed: Sequence[Timed], repeats: Mapping[int, Repeats]) -> list[st
         is_clock = one.line == clock_line
         is_bare = clock_line != one.series.region.end[-1].line  # It only reads the clock.
         line = timed_line(one, repeats.get(index)) if is_clock else one.line
-        seconds = [window.seconds for window in one.windows if not window.hurried]
-        typical = duration(statistics.median(seconds or [one.windows[0].seconds]))
+        typical = duration(_typical(one, repeats.get(index)))
         samples = f"{counted(len(one.windows), 'sample')} at {typical}"
         what = f"{'from' if line == clock_line and is_bare else 'of'} {quoted(line)}"
         lines.append(f"{one.name}: {samples} by {one.series.region.clock}, {what}")
     return lines + [f"and {len(timed) - _MOST_LISTED:,} more"] * (len(timed) > _MOST_LISTED)
+
+
+def _typical(one: Timed, again: Repeats | None) -> float:
+    """Of the later run, like the findings. The first was hurried after a few samples, all cold."""
+    if again is not None:
+        return statistics.median(again.later)
+    seconds = [window.seconds for window in one.windows if not window.hurried]
+    return statistics.median(seconds or [one.windows[0].seconds])
