@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from unittest import mock
 
+import numpy as np
 import torch
 
 import ptiming
@@ -51,6 +52,13 @@ def planted():
                 accused[code],
             )
     print(f"\nClean comparisons with a finding: {len(false)} of {len(CASES[CLEAN])}. {false or ''}")
+
+
+def denormal_penalty():
+    """On a CPU without one, the planted denormals do no harm and get no finding."""
+    tiny, usual = np.full(10**4, 1e-310), np.ones(10**4)
+    result = ptiming.compare(lambda: tiny * 0.9, lambda: usual * 0.9, check=False, progress=False)
+    print(f"Multiplying denormals takes {result.speedup:.2f}x as long on this CPU.")
 
 
 def sometimes(extra, share=0.1):
@@ -141,6 +149,6 @@ def cost():
 
 def main():
     logging.getLogger("torch._dynamo").setLevel(logging.ERROR)
-    for table in planted, variance, cost:
+    for table in planted, denormal_penalty, variance, cost:
         table()
         print()

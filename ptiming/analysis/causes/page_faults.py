@@ -27,7 +27,8 @@ def in_any(summary: Summary) -> Iterator[Finding]:
                 message=(
                     f"{timing.name} has {counted(round(faults), 'page fault')} in a typical call. "
                     f"At {duration(host.fault_ns * 1e-9)} each, "
-                    f"that is up to {share:.0%} of its time."
+                    f"that is up to {share:.0%} of its time. "
+                    "Their number can change in the next run, which the interval does not cover."
                 ),
                 remedy=(
                     "malloc gives large blocks back to the kernel. Reuse buffers, or start with "
