@@ -20,6 +20,7 @@ from bench.workloads import alexnet, mlp, mlp_and_input
 from ptiming.data.units import effect_with_range
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "slow_harness.py"
+AUDITS = 10
 RUNS = {"a module hook": 4, "a replaced function": 3, "a replaced method": 10, "a thread": 3}
 
 # The method costs a tenth of the call on any machine, which is the least that must be found.
@@ -74,7 +75,7 @@ def audits():
     for flags, code, text in cases:
         line = next(number for number, one in enumerate(lines, 1) if text in one)
         effects, seconds = [], []
-        for _ in range(3):
+        for _ in range(AUDITS):
             with tempfile.NamedTemporaryFile(suffix=".json") as out:
                 command = [sys.executable, "-m", "ptiming", "audit", "--json", out.name, EXAMPLE]
                 began = time.monotonic()
@@ -85,7 +86,7 @@ def audits():
         row(
             " ".join(flags) or "As it is",
             f"`{code}`",
-            f"{len(effects)} of 3",
+            f"{len(effects)} of {AUDITS}",
             span(effects),
             f"{max(seconds):.0f} s",
         )

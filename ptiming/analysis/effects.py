@@ -39,6 +39,10 @@ class Effect:
     def size(self) -> float:
         return math.log(self.value)
 
+    def seems_harmful(self, settings: Settings) -> bool:
+        """Undecided, but too large to be cleared if the estimate holds."""
+        return not self.is_settled and self.value > 1 + settings.margin + _CLEARING_ROOM
+
     def is_sized(self, precision: float) -> bool:
         """Settled, and if confirmed, known to a third of itself."""
         if self.interval is None or not self.is_confirmed:

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
@@ -61,6 +61,9 @@ class Arm:
             return self.turns >= _MOST_TURNS
         return self.worst(settings)[1].is_sized(settings.precision)
 
+    def needs_no_overtime(self, settings: Settings) -> bool:
+        return self.is_done(settings) or not self.worst(settings)[1].seems_harmful(settings)
+
 
 @dataclass(frozen=True)
 class Arms:
@@ -76,8 +79,14 @@ class Arms:
 
 
 def try_harness(
-    visit: Visit, survey: Survey, settings: Settings, allowance: Allowance, coin: random.Random
+    visit: Visit,
+    survey: Survey,
+    settings: Settings,
+    allowance: Allowance,
+    with_overtime: Allowance,
+    coin: random.Random,
 ) -> Arms:
+    """Overtime is for those that seem harmful: the longest gaps get the fewest turns."""
     changes = {work: _beyond_its_length(work, visit, survey.works) for work in survey.works}
     needed = [work for work, change in changes.items() if change > _OTHER_WORK]
     # Inputs are blamed only for what both they and a spin would do.
@@ -93,7 +102,10 @@ def try_harness(
         return [Arm(tuple(on), plan_with(on, works), clean, len(groups)) for on in groups]
 
     def run(arms: Sequence[Arm], share: float) -> None:
-        _run(visit, arms, settings, allowance.part(share), coin)
+        _run(visit, arms, lambda arm: arm.is_done(settings), allowance.part(share), coin)
+
+    def run_over(arms: Sequence[Arm]) -> None:
+        _run(visit, arms, lambda arm: arm.needs_no_overtime(settings), with_overtime, coin)
 
     between = [work for work in works if not work.kind]
     overheads = arms_for([[work] for work in works if work.kind])
@@ -107,8 +119,10 @@ def try_harness(
     if len(between) > 1 and all_gaps[0].worst(settings)[1].outcome != "cleared":
         gaps = arms_for([[work] for work in between])
         run(gaps, share=0.9)
+        run_over(gaps)
         all_gaps[0].is_screen = any(arm.worst(settings)[1].is_confirmed for arm in gaps)
         run([] if all_gaps[0].is_screen else all_gaps, share=1)
+    run_over([*overheads, *waiting, *(arm for arm in all_gaps if not arm.is_screen)])
     return Arms(overheads, next(iter(all_gaps), None), gaps, next(iter(waiting), None), needed)
 
 
@@ -126,11 +140,15 @@ def _beyond_its_length(work: Work, visit: Visit, works: Sequence[Work]) -> float
 
 
 def _run(
-    visit: Visit, arms: Sequence[Arm], settings: Settings, allowance: Allowance, coin: random.Random
+    visit: Visit,
+    arms: Sequence[Arm],
+    is_done: Callable[[Arm], bool],
+    allowance: Allowance,
+    coin: random.Random,
 ) -> None:
     """Every arm gets a turn, and then the time goes to those that have had least of it."""
     while open_arms := [
-        arm for arm in arms if arm.turns == 0 or (allowance.left > 0 and not arm.is_done(settings))
+        arm for arm in arms if arm.turns == 0 or (allowance.left > 0 and not is_done(arm))
     ]:
         arm = min(open_arms, key=lambda arm: (arm.turns >= _FEWEST_SLOW_TURNS, arm.seconds))
         began, plans = allowance.now(), [arm.plan, arm.reference]

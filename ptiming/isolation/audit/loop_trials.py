@@ -19,6 +19,7 @@ from ptiming.isolation.children.nursery import Nursery
 
 _MOST_SERIES = 12
 _SECONDS_FOR_ALL, _PASSES_FOR_ALL, _LONGEST_FOR_ALL = 10, 30, 600
+_WITH_OVERTIME = 3  # Times the usual allowance.
 # The seconds and the passes for which a loop is run as it is.
 _FOR_STEADY_TIME, _FOR_WANDER = (0.1, 4), (1.5, 5)
 
@@ -109,7 +110,10 @@ class LoopTrials:
         pass_seconds = (casebook.allowance.now() - began) / (1 + max(map(len, later.values())))
 
         allowance = self._allowance(pass_seconds, of_rest, of_all)
-        arms = try_harness(visit, survey, casebook.settings, allowance, casebook.coin)
+        with_overtime = casebook.allowance.part(of_rest * 0.75, _WITH_OVERTIME * allowance.left)
+        arms = try_harness(
+            visit, survey, casebook.settings, allowance, with_overtime, casebook.coin
+        )
         self.entries += judge_harness(arms, timed, casebook.settings)
         for series, first in visit.first.items():
             self.repeats[series] = Repeats(first, later[series], survey)
